@@ -1,0 +1,48 @@
+"""Clicks, lines, boxes and rough masks to smooth, editable outlines on the object's real edge."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from fineline.errors import FinelineError, InputError
+    from fineline.geometry import Box, Click, Line, Ring, Shape, Stroke
+    from fineline.images import read_image
+    from fineline.refinement import refine
+    from fineline.segmentation import Model, Scene, load_model
+
+__all__ = [
+    "Box",
+    "Click",
+    "FinelineError",
+    "InputError",
+    "Line",
+    "Model",
+    "Ring",
+    "Scene",
+    "Shape",
+    "Stroke",
+    "load_model",
+    "read_image",
+    "refine",
+]
+
+# Each name is imported on first use, so that the command starts without NumPy, Numba or OpenVINO.
+_HOMES = {
+    "errors": ("FinelineError", "InputError"),
+    "geometry": ("Box", "Click", "Line", "Ring", "Shape", "Stroke"),
+    "images": ("read_image",),
+    "refinement": ("refine",),
+    "segmentation": ("Model", "Scene", "load_model"),
+}
+
+
+def __getattr__(name: str) -> object:
+    for module, names in _HOMES.items():
+        if name in names:
+            globals()[name] = getattr(import_module(f"fineline.{module}"), name)
+            return globals()[name]
+    raise AttributeError(f"module 'fineline' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

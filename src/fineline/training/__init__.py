@@ -1,0 +1,1 @@
+"""Training the networks. Needs the `torch` extra."""
