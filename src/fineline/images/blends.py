@@ -1,0 +1,129 @@
+"""Telling labels from the in-between values that anti-aliasing, blurring and lossy compression leave in a mask.
+
+A label fills an area. A blend lies on a slope, with both a lower and a higher value close by.
+"""
+
+import cv2
+import numpy as np
+
+from fineline.errors import InputError
+
+_LEAST_SOFT_PEAK = 32  # lower values are class numbers, however thin their regions
+_SAME_COLOUR = 20  # how far compression moves a channel, away from edges
+_MOST_COLOURS = 256
+
+
+def pack(colour: np.ndarray) -> np.ndarray:
+    """(..., C) uint8 as (...) int32, such as 0xRRGGBB."""
+    packed = colour[..., 0].astype(np.int32)
+    for channel in range(1, colour.shape[-1]):
+        packed <<= 8
+        packed |= colour[..., channel]
+    return packed
+
+
+def is_soft(values: np.ndarray, lossy: bool) -> bool:
+    """Whether (H, W) grey levels are one object's coverage, and not several objects' ids."""
+    peak = int(values.max())
+    if values.dtype.itemsize > 2 or (peak < _LEAST_SOFT_PEAK and not lossy):
+        return False
+    if peak > 255 and peak < 2**15:
+        return False
+    middle = (values > peak // 10) & (values < peak - peak // 10)
+    if not middle.any():  # a steep or rescaled edge, such as 0, 3, 252, 255; or a few classes and void
+        middle = (values > 0) & (values < peak)
+        if lossy or not ((values > peak // 2) & middle).any():
+            return lossy
+    if lossy:
+        flat = _spread(values, 5) <= 1
+        plateau = np.abs(values.astype(np.int16) - _plateau(values)) <= _SAME_COLOUR
+        return (
+            peak < _LEAST_SOFT_PEAK or np.count_nonzero(flat & middle & ~plateau) < 0.25 * (middle & ~plateau).sum() + 1
+        )
+    reach = max(7, max(values.shape) // 500 * 2 + 1)
+    return np.count_nonzero(_on_slope(values, reach) & middle) > 0.6 * np.count_nonzero(middle)
+
+
+def to_coverage(values: np.ndarray) -> np.ndarray:
+    """Soft (H, W) levels as uint8, in which the inside of the object is 255."""
+    full = _plateau(values)
+    return values if full == 255 else cv2.convertScaleAbs(values, alpha=255 / full)
+
+
+def has_flat_colours(colour: np.ndarray, visible: np.ndarray) -> bool:
+    """Whether the visible part of (H, W, C) colour is several flat labels, and not one colour or a cut-out photo."""
+    packed = pack(colour)
+    inside = packed[visible]
+    if not inside.all() or inside.min() == inside.max():
+        return False
+    pairs = visible[:, 1:] & visible[:, :-1]
+    return np.count_nonzero((packed[:, 1:] == packed[:, :-1]) & pairs) > 0.9 * np.count_nonzero(pairs)
+
+
+def is_blended(colour: np.ndarray, lossy: bool) -> bool:
+    """Whether most colours of an (H, W, 3) picture occur only as specks and fringes."""
+    packed = pack(colour)
+    corner = packed[1:, 1:]
+    solid = (corner == packed[1:, :-1]) & (corner == packed[:-1, 1:]) & (corner == packed[:-1, :-1])
+    in_blocks = len(np.unique(corner[solid & ~np.roll(solid, 1, axis=1)]))
+    everywhere = len(np.unique(packed[:, 1:][packed[:, 1:] != packed[:, :-1]]))
+    if lossy:
+        return everywhere > in_blocks + 1
+    return everywhere > 2 * in_blocks + 2
+
+
+def snap_to_solid_colours(colour: np.ndarray, name: str) -> np.ndarray:
+    """Give each pixel of (H, W, C) uint8 the most similar of the colours that fill an area, preferably near it."""
+    flat = _spread(colour, 5).reshape(colour.shape).max(axis=2) <= _SAME_COLOUR // 2
+    solids = _solid_colours(colour[flat])
+    if flat.mean() < 0.25 or len(solids) > _MOST_COLOURS or _mean_error(colour[flat], solids) > 2:
+        raise InputError(f"{name}: this looks like a photo; a mask has one flat colour for each object")
+    sloping = _on_slope(colour, 3).reshape(colour.shape).any(axis=2)
+    penalty = np.where(sloping, np.int16(765), np.int16(96))
+    least = np.full(flat.shape, np.iinfo(np.int16).max, np.int16)
+    choice = np.zeros(flat.shape, np.uint8)
+    for index, solid in enumerate(solids):
+        cost = sum(np.abs(colour[..., channel] - level) for channel, level in enumerate(solid))
+        core = flat & (cost <= _SAME_COLOUR)
+        cost += penalty * (cv2.dilate(core.view(np.uint8), np.ones((17, 17), np.uint8)) == 0)
+        choice[cost < least] = index
+        np.minimum(least, cost, out=least)
+    solids[solids.max(axis=1) <= _SAME_COLOUR // 2] = 0
+    return solids.astype(np.uint8)[choice]
+
+
+def _solid_colours(pixels: np.ndarray) -> np.ndarray:
+    """(K, C) int16: the commonest of (N, C) pixels' colours, each standing for those within noise of it."""
+    _, firsts, counts = np.unique(pack(pixels), return_index=True, return_counts=True)
+    left = pixels[firsts[np.argsort(-counts, kind="stable")]].astype(np.int16)
+    solids = []
+    while len(left) and len(solids) <= _MOST_COLOURS:
+        solids.append(left[0])
+        left = left[np.abs(left - left[0]).max(axis=1) > _SAME_COLOUR]
+    return np.array(solids, np.int16).reshape(-1, pixels.shape[1])
+
+
+def _mean_error(pixels: np.ndarray, solids: np.ndarray) -> float:
+    sample = pixels[:: len(pixels) // 2000 + 1]
+    return float(np.abs(sample[:, None] - solids).max(axis=2).min(axis=1).mean())
+
+
+def _plateau(values: np.ndarray) -> int:
+    """The level inside a soft object: one that most of it shares, or else the top of the range."""
+    peak = int(values.max())
+    upper = values[values >= (peak + 1) // 2]
+    median = int(np.median(upper))
+    top = int(np.iinfo(values.dtype).max)
+    if np.count_nonzero((upper >= median - 2) & (upper <= median + 2)) > len(upper) / 2:
+        return median
+    return top if peak > top // 2 else peak
+
+
+def _spread(values: np.ndarray, reach: int) -> np.ndarray:
+    return cv2.morphologyEx(values, cv2.MORPH_GRADIENT, np.ones((reach, reach), np.uint8))
+
+
+def _on_slope(values: np.ndarray, reach: int) -> np.ndarray:
+    window = np.ones((reach, reach), np.uint8)
+    lower, higher = (extreme(values, window).reshape(values.shape) for extreme in (cv2.erode, cv2.dilate))
+    return (lower < values) & (values < higher)

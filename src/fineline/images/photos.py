@@ -1,0 +1,140 @@
+"""Any photo, from a file or from memory, as the (H, W, 3) uint8 RGB array that the rest of Fineline works on."""
+
+import os
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+from PIL import Image
+
+from fineline.errors import InputError
+from fineline.images.decoding import check_size, deep_colour, explaining_errors, open_picture, to_array, upright
+
+ImageLike: TypeAlias = str | os.PathLike[str] | Image.Image | ArrayLike
+
+_SAMPLES = 250_000  # enough pixels to judge a picture's brightness by
+_FAINT = 1 / 8  # a deep picture that spans less than this share of its range is stretched
+
+
+def read_image(path: str | os.PathLike[str]) -> np.ndarray:
+    """Read a photo as (H, W, 3) uint8 RGB, turned upright as its EXIF record asks.
+
+    Deeper pixels are scaled from the bits in use, and transparent ones show a plain background.
+    """
+    with open_picture(path) as picture:
+        return _from_file(picture, path)
+
+
+def read_thumbnail(path: str | os.PathLike[str], max_side: int) -> np.ndarray:
+    """Like `read_image`, shrunk to at most `max_side` pixels a side. A JPEG is decoded small, which is far quicker."""
+    with open_picture(path) as picture:
+        picture.draft("RGB", (max_side, max_side))
+        small = Image.fromarray(_from_file(picture, path))
+    small.thumbnail((max_side, max_side))
+    return to_array(small)
+
+
+def as_image(image: ImageLike) -> np.ndarray:
+    """A path, Pillow image, array or tensor as contiguous (H, W, 3) uint8 RGB. One that already is, is not copied.
+
+    Arrays are (H, W), (H, W, C) or (C, H, W), with up to four channels. Floats run from 0 to 1 or from 0 to 255.
+    """
+    if isinstance(image, str | os.PathLike):
+        return read_image(image)
+    if isinstance(image, Image.Image):
+        name = getattr(image, "filename", None) or "image"
+        check_size(*image.size, name)
+        with explaining_errors(name):
+            return _from_pillow(image)
+    return _from_array(as_array(image, "image"))
+
+
+def as_array(values: Any, name: str) -> np.ndarray:
+    """An array, nested list or tensor of numbers as an array, without a copy where possible."""
+    if hasattr(values, "detach"):
+        values = values.detach().cpu()
+        values = values.float() if values.is_floating_point() else values  # NumPy has no bfloat16
+    try:
+        array = np.asarray(values)
+    except ValueError as error:
+        raise InputError(f"{name}: its rows differ in length") from error
+    if array.dtype.kind not in "buif":
+        raise InputError(f"{name}: expected a path, a Pillow image or an array of numbers, not {type(values).__name__}")
+    return array
+
+
+def _from_file(picture: Image.Image, path: str | os.PathLike[str]) -> np.ndarray:
+    deep = deep_colour(picture, path)
+    return _from_pillow(picture) if deep is None else _from_array(deep)
+
+
+def _from_pillow(picture: Image.Image) -> np.ndarray:
+    picture = upright(picture)
+    if not picture.mode.startswith(("I", "F")):
+        mode = "RGBA" if picture.has_transparency_data else "RGB"
+        picture = picture if picture.mode == mode else picture.convert(mode)
+    return _from_array(to_array(picture))
+
+
+def _from_array(array: np.ndarray) -> np.ndarray:
+    pixels = _channels_last(array)
+    check_size(pixels.shape[1], pixels.shape[0], "image")
+    has_alpha = pixels.shape[2] in (2, 4)
+    colour = _eight_bit(pixels[..., :-1] if has_alpha else pixels)
+    if colour.shape[2] == 1:
+        colour = np.dstack([colour] * 3)
+    if has_alpha:
+        colour = _on_plain_background(colour, pixels[..., -1])
+    return np.ascontiguousarray(colour)
+
+
+def _channels_last(array: np.ndarray) -> np.ndarray:
+    if array.ndim == 4 and len(array) == 1:
+        array = array[0]
+    if array.ndim == 2:
+        return array[..., None]
+    if array.ndim == 3 and 1 <= array.shape[2] <= 4:
+        return array
+    if array.ndim == 3 and 1 <= array.shape[0] <= 4:
+        return np.moveaxis(array, 0, 2)
+    raise InputError(f"image: expected (H, W), (H, W, C) or (C, H, W) with up to 4 channels, not {array.shape}")
+
+
+def _sample(pixels: np.ndarray) -> np.ndarray:
+    step = int(np.sqrt(pixels.shape[0] * pixels.shape[1] / _SAMPLES)) + 1
+    return pixels[::step, ::step]
+
+
+def _full_scale(pixels: np.ndarray, peak: float) -> float:
+    """The value that means white: 1, 255, or the largest that fits in the bits in use."""
+    if pixels.dtype.kind in "bf" and peak < 2:  # resampling overshoots 1 a little
+        return 1.0
+    return 2.0 ** max(int(peak).bit_length(), 8) - 1
+
+
+def _eight_bit(pixels: np.ndarray) -> np.ndarray:
+    """Scale (H, W, C) numbers to uint8. Signed or faint data, such as a CT slice or a thermal picture, is stretched."""
+    if pixels.dtype == np.uint8:
+        return pixels
+    values = np.nan_to_num(pixels.astype(np.float32), copy=False, posinf=0, neginf=0)
+    black, white = 0.0, _full_scale(pixels, float(values.max()))
+    low, high = np.percentile(_sample(values), [0.1, 99.9])
+    if low < high and (high - low < _FAINT * white or low < -_FAINT * white):
+        black, white = float(low), float(high)
+    values -= black
+    values *= 255 / (white - black)
+    return np.rint(values, out=values).clip(0, 255, out=values).astype(np.uint8)
+
+
+def _on_plain_background(colour: np.ndarray, alpha: np.ndarray) -> np.ndarray:
+    """Lay (H, W, 3) colour on white, or on black if what is visible is itself nearly white."""
+    peak = float(alpha.max())
+    if not alpha.min() < peak:
+        return colour
+    if alpha.dtype != np.uint8:
+        alpha = np.rint(alpha.clip(0) * np.float32(255 / peak)).astype(np.uint8)
+    visible = _sample(colour)[_sample(alpha) > 0]
+    background = "black" if visible.size and visible.mean() > 224 else "white"
+    canvas = Image.new("RGB", alpha.shape[::-1], background)
+    canvas.paste(Image.fromarray(colour), mask=Image.fromarray(alpha))
+    return to_array(canvas)
