@@ -1,0 +1,96 @@
+"""Running networks on a CPU with OpenVINO, and caching what it compiles. Nothing else imports OpenVINO."""
+
+import hashlib
+import os
+import threading
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fineline.files import cache_folder, write_atomically
+
+os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"  # OpenVINO reports its own import unless this is set first.
+
+import openvino as ov
+
+Network = Callable[..., tuple[np.ndarray, ...]]
+"""Arrays in, by name; arrays out, in the order of the definition's `forward`."""
+
+Report = Callable[[str], None]
+"""Told, in a sentence, of slow work that is done only once."""
+
+_core = ov.Core()
+
+
+def precision() -> str:
+    """`bf16` where the CPU computes in bfloat16 and `f32` elsewhere, unless `FINELINE_PRECISION` says which."""
+    native = "bf16" if "BF16" in _core.get_property("CPU", "OPTIMIZATION_CAPABILITIES") else "f32"
+    return os.environ.get("FINELINE_PRECISION", native)
+
+
+def read_graph(path: Path) -> ov.Model:
+    """A graph that `export.export_graph` wrote, or an ONNX file."""
+    if path.suffix != ".npz":
+        return _core.read_model(path)
+    with np.load(path) as archive:
+        return _core.read_model(archive["layers"].tobytes(), archive["constants"].tobytes())
+
+
+def bind(graph: ov.Model, weights: Mapping[str, np.ndarray]) -> ov.Model:
+    """Turn every input of `graph` that `weights` names into a constant."""
+    for parameter in graph.get_parameters():
+        name = parameter.output(0).get_any_name()
+        if name in weights:
+            parameter.output(0).replace(ov.opset13.constant(weights[name].astype(np.float32)).output(0))
+            graph.remove_parameter(parameter)
+    graph.validate_nodes_and_infer_types()
+    return graph
+
+
+class CompiledNetwork:
+    """A `Network` on the CPU. Threads may share it, and it releases the GIL while it runs."""
+
+    def __init__(self, compiled: ov.CompiledModel) -> None:
+        self.compiled = compiled
+        self._request = compiled.create_infer_request()
+        self._lock = threading.Lock()
+
+    def __call__(self, **inputs: np.ndarray) -> tuple[np.ndarray, ...]:
+        with self._lock:
+            return self._request.infer(inputs, share_inputs=True).to_tuple()
+
+
+def compile_network(
+    name: str,
+    build: Callable[[], ov.Model],
+    sources: Iterable[Path],
+    *,
+    report: Report | None = None,
+    **settings: Any,
+) -> CompiledNetwork:
+    """Compile the graph that `build` returns, or load it as it was compiled from the same `sources` before.
+
+    `name` reads as a noun in a message. `settings` are OpenVINO properties that replace the defaults.
+    """
+    settings = {
+        "PERFORMANCE_HINT": "LATENCY",
+        "INFERENCE_PRECISION_HINT": precision(),
+        "ENABLE_CPU_PINNING": False,
+    } | settings
+    cached = cache_folder() / "compiled" / f"{_fingerprint(name, sources, settings)}.blob"
+    if cached.is_file():
+        blob = ov.Tensor(np.memmap(cached, mode="c"), shared_memory=True)
+        return CompiledNetwork(_core.import_model(blob, "CPU", settings))
+    if report:
+        report(f"Compiling {name} for this CPU (first run only)")
+    compiled = _core.compile_model(build(), "CPU", settings)
+    write_atomically(cached, compiled.export_model().getvalue(), durable=True)
+    return CompiledNetwork(compiled)
+
+
+def _fingerprint(name: str, sources: Iterable[Path], settings: Mapping[str, Any]) -> str:
+    cpu = [_core.get_property("CPU", key) for key in ("FULL_DEVICE_NAME", "OPTIMIZATION_CAPABILITIES")]
+    files = [(str(path.resolve()), path.stat().st_size, path.stat().st_mtime_ns) for path in sources]
+    return hashlib.sha256(repr((name, ov.get_version(), cpu, files, settings)).encode()).hexdigest()[:32]

@@ -1,0 +1,66 @@
+"""Prompts as the arrays that the networks take, the same in training and in use."""
+
+from collections.abc import Sequence
+from enum import IntEnum
+from itertools import pairwise
+
+import numpy as np
+
+from fineline.geometry import Box, Click, Mark, Prompt
+
+POINTS_PER_LINE = 4
+MAX_SEGMENTS_PER_STROKE = 24
+
+
+class Token(IntEnum):
+    NEGATIVE_CLICK = 0
+    POSITIVE_CLICK = 1
+    BOX_START = 2
+    BOX_END = 3
+    NEGATIVE_LINE = 4
+    POSITIVE_LINE = 5
+    END = 6
+    """Closes every list of tokens."""
+    PADDING = 7
+    """Fills a training batch."""
+
+
+def points_along(mark: Mark, fractions: np.ndarray) -> np.ndarray:
+    """The points (N, 2) at these `fractions` of the mark's length."""
+    points = np.array(mark.points, float)
+    reached = np.append(0, np.linalg.norm(np.diff(points, axis=0), axis=1).cumsum())
+    return np.stack([np.interp(fractions * reached[-1], reached, axis) for axis in points.T], 1)
+
+
+def as_tokens(prompts: Sequence[Prompt], frame: Sequence[float]) -> tuple[np.ndarray, np.ndarray]:
+    """Points (T, 2) as fractions of `frame` (x, y, width, height), and the `Token` (T,) of each. The last box counts."""
+    points, kinds = [], []
+    for box in [prompt for prompt in prompts if isinstance(prompt, Box)][-1:]:
+        points += box.points
+        kinds += [Token.BOX_START, Token.BOX_END]
+    for mark in prompts:
+        if isinstance(mark, Click):
+            points += mark.points
+            kinds.append(Token.POSITIVE_CLICK if mark.positive else Token.NEGATIVE_CLICK)
+        elif not isinstance(mark, Box):
+            count = min(POINTS_PER_LINE + len(mark.points) - 2, 2 * POINTS_PER_LINE)
+            points += points_along(mark, np.linspace(0.05, 0.95, count)).tolist()
+            kinds += [Token.POSITIVE_LINE if mark.positive else Token.NEGATIVE_LINE] * count
+    placed = (np.array([*points, frame[:2]]) - frame[:2]) / frame[2:]
+    return placed.astype(np.float32), np.array([*kinds, Token.END], np.int64)
+
+
+def as_segments(prompts: Sequence[Prompt], frame: Sequence[float]) -> np.ndarray:
+    """Rows (M, 6) of x0, y0, x1, y1 as fractions of `frame`, the sign, and the prompt's number if it is the newest.
+
+    A click is a segment of no length. Without marks there is one row of zeros, which draws nothing.
+    """
+    rows = []
+    for number, mark in enumerate(prompts, 1):
+        if not isinstance(mark, Box):
+            points = np.array(mark.points * 2 if len(mark.points) == 1 else mark.points)
+            if len(points) > MAX_SEGMENTS_PER_STROKE + 1:
+                points = points_along(mark, np.linspace(0, 1, MAX_SEGMENTS_PER_STROKE + 1))
+            tags = (1 if mark.positive else -1, number if number == len(prompts) else 0)
+            rows += [(*start, *end, *tags) for start, end in pairwise((points - frame[:2]) / frame[2:])]
+    return np.array(rows or [[0] * 6], np.float32)
