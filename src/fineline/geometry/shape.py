@@ -1,0 +1,247 @@
+"""One object's outline: every part and hole."""
+
+import math
+import operator
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import cv2
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fineline.errors import InputError
+from fineline.geometry import splines
+from fineline.geometry.polygons import Polygons, split_at_bridges
+from fineline.geometry.ring import Ring, as_points, checked_tolerance, joined_beziers, polygon_rings
+from fineline.geometry.trace import trace_field, trace_mask
+
+RASTER_TOLERANCE = 0.01
+"""How closely, in pixels, rasters and bounds follow the curves."""
+
+
+@dataclass(frozen=True, repr=False)
+class Shape:
+    """An immutable object on an image of `width` × `height` pixels: its rings, filled even-odd.
+
+    The curves are the truth, and every raster is drawn from them when asked for. A shape without rings is false.
+    """
+
+    rings: tuple[Ring, ...]
+    width: int
+    height: int
+    label: str | None = None
+    score: float | None = None
+
+    def __init__(
+        self, rings: Iterable[Ring], width: int, height: int, label: str | None = None, score: float | None = None
+    ) -> None:
+        rings = tuple(rings)
+        if not all(isinstance(ring, Ring) for ring in rings):
+            raise InputError("a shape is made of Rings: use Shape.from_polygons for lists of points")
+        try:
+            size = operator.index(width), operator.index(height)
+        except TypeError:
+            size = 0, 0
+        if min(size) < 1:
+            raise InputError(f"an image's size is two positive whole numbers, not {width!r} × {height!r}")
+        score = None if score is None else float(score)
+        vars(self).update(rings=rings, width=size[0], height=size[1], label=label, score=score)
+
+    @classmethod
+    def empty(cls, width: int, height: int) -> Self:
+        return cls((), width, height)
+
+    @classmethod
+    def from_mask(
+        cls, mask: ArrayLike, *, origin: tuple[int, int] = (0, 0), size: tuple[int, int] | None = None
+    ) -> Self:
+        """The outline along the sides of the pixels of `mask` (H, W), which rasterises back to it exactly.
+
+        `mask` may be a crop that starts at `origin` (x, y) of an image of `size` (width, height).
+        """
+        pixels = _as_plane(mask, "a mask").astype(bool, copy=False)
+        (vertices, starts), holes = trace_mask(pixels)
+        vertices += origin
+        size = size or (origin[0] + pixels.shape[1], origin[1] + pixels.shape[0])
+        return cls(polygon_rings(vertices, starts, holes), *size)
+
+    @classmethod
+    def from_field(
+        cls,
+        values: ArrayLike,
+        level: float = 0.0,
+        *,
+        origin: tuple[float, float] = (0, 0),
+        step: tuple[float, float] = (1, 1),
+        size: tuple[int, int] | None = None,
+    ) -> Self:
+        """The sub-pixel outline of the region where `values` (H, W), logits or a soft mask, exceed `level`.
+
+        Cell (0, 0) covers `origin` to `origin + step` of an image of `size` (width, height).
+        """
+        field = _as_plane(values, "a field")
+        corner, cell = as_points([origin, step], "a field's origin and step")
+        if cell.min() <= 0:
+            raise InputError(f"a field's step must be positive, not {step!r}")
+        width, height = size or np.rint(corner + cell * field.shape[::-1]).astype(int)
+        if field.size == 0:
+            return cls.empty(width, height)
+        (vertices, starts), holes = trace_field(field, level, corner, cell, np.array([width, height]))
+        return cls(polygon_rings(vertices, starts, holes), width, height)
+
+    @classmethod
+    def from_polygons(cls, polygons: Iterable[ArrayLike], width: int, height: int) -> Self:
+        """The union of `polygons`, each (K, 2), as COCO means it.
+
+        A side that is walked both out and back is a bridge, and what it leads to becomes a hole or a part again.
+        Vertices are kept exactly unless the polygons overlap, in which case their union is traced.
+        """
+        pieces = [cls(_nested(split_at_bridges(as_points(p, "a polygon's vertices"))), width, height) for p in polygons]
+        whole = cls((ring for piece in pieces for ring in piece.rings), width, height)
+        if len(pieces) < 2:
+            return whole
+        left, top, columns, rows = whole._window()
+        union, field = np.zeros((rows, columns), bool), np.zeros((rows, columns), np.float32)
+        painted = 0
+        for piece in pieces:
+            crop, x, y = piece.crop()
+            union[y - top :, x - left :][: crop.shape[0], : crop.shape[1]] |= crop
+            painted += int(np.count_nonzero(crop))
+        if painted == np.count_nonzero(union):
+            return whole
+        for piece in pieces:
+            alpha, x, y = piece.alpha_crop()
+            field[y - top :, x - left :][: alpha.shape[0], : alpha.shape[1]] += alpha
+        field = np.where(union, field.clip(0.51, 1), field.clip(0, 0.49))
+        return cls.from_field(field, 0.5, origin=(left, top), size=(width, height))
+
+    @cached_property
+    def area(self) -> float:
+        """The exact area of the parts less that of the holes, in square pixels."""
+        areas = np.abs(splines.signed_areas(*joined_beziers(self.rings)))
+        return max(float(areas @ np.array([-1.0 if ring.is_hole else 1.0 for ring in self.rings])), 0.0)
+
+    @cached_property
+    def bounds(self) -> tuple[float, float, float, float]:
+        """The box (x0, y0, x1, y1) around the curves, cut to the image. It is all zeros for an empty shape."""
+        if not self.rings:
+            return 0.0, 0.0, 0.0, 0.0
+        xs, ys = self._outline.vertices.T
+        x0, x1 = (min(max(float(x), 0.0), float(self.width)) for x in (xs.min(), xs.max()))
+        y0, y1 = (min(max(float(y), 0.0), float(self.height)) for y in (ys.min(), ys.max()))
+        return x0, y0, x1, y1
+
+    def parts(self) -> list[tuple[Ring, list[Ring]]]:
+        """Each outer ring with the holes in it. A hole that lies in no part is filled, so it counts as a part."""
+        if not any(ring.is_hole for ring in self.rings):
+            return [(ring, []) for ring in self.rings]
+        parents = self._outline.parents().tolist()
+        parts: dict[int, tuple[Ring, list[Ring]]] = {
+            index: (ring, [])
+            for index, (ring, parent) in enumerate(zip(self.rings, parents, strict=True))
+            if not ring.is_hole or parent < 0 or self.rings[parent].is_hole
+        }
+        for index, parent in enumerate(parents):
+            if index not in parts:
+                parts[parent][1].append(self.rings[index])
+        return list(parts.values())
+
+    def polygons(self, tolerance: float = 0.25) -> Polygons:
+        """Every ring's polygon, within `tolerance` pixels of its curve, in two arrays for compiled code."""
+        segments, starts = joined_beziers(self.rings)
+        vertices, firsts = splines.flatten(segments, checked_tolerance(tolerance))
+        return Polygons(vertices, firsts[starts])
+
+    def mask(self) -> np.ndarray:
+        """(height, width) bool: the pixels whose centres are inside."""
+        canvas = np.zeros((self.height, self.width), bool)
+        self._outline.paint(canvas, 0, 0)
+        return canvas
+
+    def crop(self) -> tuple[np.ndarray, int, int]:
+        """The smallest piece (h, w) of `mask()` that holds the object, and the x and y of its first pixel.
+
+        It is (0, 0) in size if the shape covers no pixel.
+        """
+        left, top, columns, rows = self._window()
+        canvas = np.zeros((rows, columns), bool)
+        self._outline.paint(canvas, left, top)
+        x, y, columns, rows = cv2.boundingRect(canvas.view(np.uint8)) if canvas.size else (0, 0, 0, 0)
+        return np.ascontiguousarray(canvas[y : y + rows, x : x + columns]), left + x, top + y
+
+    def alpha(self) -> np.ndarray:
+        """(height, width) float32: the share of each pixel that the shape covers."""
+        canvas = np.zeros((self.height, self.width), np.float32)
+        alpha, x, y = self.alpha_crop()
+        canvas[y : y + alpha.shape[0], x : x + alpha.shape[1]] = alpha
+        return canvas
+
+    def alpha_crop(self) -> tuple[np.ndarray, int, int]:
+        """The piece (h, w) of `alpha()` inside the bounds, and the x and y of its first pixel."""
+        x, y, columns, rows = self._window()
+        return self._outline.coverage(x, y, columns, rows), x, y
+
+    def contains(self, points: ArrayLike) -> np.ndarray:
+        """Whether each of `points` (N, 2) is inside: (N,) bool."""
+        return self._outline.contains(as_points(points, "the points to test"))
+
+    def scaled(self, width: int, height: int) -> Self:
+        """The same object on the image resized to `width` × `height`."""
+        if (width, height) == (self.width, self.height):
+            return self
+        old, new = np.array([self.width, self.height]), np.array([width, height])
+        rings = tuple(replace(ring, control_points=ring.control_points * new / old) for ring in self.rings)
+        return replace(self, rings=rings, width=width, height=height)
+
+    def iou(self, other: "Shape") -> float:
+        """The intersection over union of the two masks; 0 if they share no pixel."""
+        (ax0, ay0, ax1, ay1), (bx0, by0, bx1, by1) = self.bounds, other.bounds
+        if min(ax1, bx1) <= max(ax0, bx0) or min(ay1, by1) <= max(ay0, by0):
+            return 0.0
+        (a, ax, ay), (b, bx, by) = self.crop(), other.crop()
+        x, y = max(ax, bx), max(ay, by)
+        a_rest, b_rest = a[y - ay :, x - ax :], b[y - by :, x - bx :]
+        rows, columns = map(min, a_rest.shape, b_rest.shape)
+        shared = np.count_nonzero(a_rest[:rows, :columns] & b_rest[:rows, :columns])
+        return float(shared / (np.count_nonzero(a) + np.count_nonzero(b) - shared)) if shared else 0.0
+
+    @cached_property
+    def _outline(self) -> Polygons:
+        return self.polygons(RASTER_TOLERANCE)
+
+    def _window(self) -> tuple[int, int, int, int]:
+        """The whole pixels (x, y, width, height) that the bounds touch."""
+        x0, y0, x1, y1 = self.bounds
+        x, y = math.floor(x0), math.floor(y0)
+        return x, y, math.ceil(x1) - x, math.ceil(y1) - y
+
+    def __bool__(self) -> bool:
+        return bool(self.rings)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Shape, (self.rings, self.width, self.height, self.label, self.score)
+
+    def __repr__(self) -> str:
+        label = "" if self.label is None else f" {self.label!r}"
+        return f"<Shape{label} of {len(self.rings)} rings, area {self.area:.0f}, on {self.width}×{self.height}>"
+
+
+def _as_plane(values: ArrayLike, what: str) -> np.ndarray:
+    plane = np.asarray(values)
+    if plane.ndim != 2 or plane.dtype.kind not in "buif":
+        raise InputError(f"{what} must be (height, width) numbers, not {plane.shape} of {plane.dtype}")
+    return plane
+
+
+def _nested(loops: list[np.ndarray]) -> tuple[Ring, ...]:
+    """Rings for `loops`: those inside an odd number of others are holes."""
+    polygons = Polygons.join(loops)
+    holes = np.zeros(len(loops), bool)
+    if len(loops) > 1:
+        parents = polygons.parents()
+        sizes = np.array([np.ptp(loop, axis=0).sum() for loop in loops])
+        for index in np.argsort(-sizes):
+            holes[index] = parents[index] >= 0 and not holes[parents[index]]
+    return polygon_rings(*polygons, holes)
