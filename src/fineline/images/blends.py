@@ -22,6 +22,22 @@ def pack(colour: np.ndarray) -> np.ndarray:
     return packed
 
 
+def has_fractions(values: np.ndarray) -> bool:
+    """Whether floats are soft, and not ids that happen to be stored as floats."""
+    return bool(values.min() < -1) or not np.array_equal(values, np.rint(values))
+
+
+def edge_level(values: np.ndarray) -> float:
+    """Where soft floats cross the edge: 0 for logits, 0.5 for probabilities, 127.5 for grey levels.
+
+    Resampling may have made the last two overshoot their range a little.
+    """
+    low, high = values.min(), values.max()
+    if high < 2:
+        return 0.0 if low < -0.25 else 0.5
+    return 127.5 if high > 127.5 and low > -0.25 * high else 0.0 if low < 0 else float(high) / 2
+
+
 def is_soft(values: np.ndarray, lossy: bool) -> bool:
     """Whether (H, W) grey levels are one object's coverage, and not several objects' ids."""
     peak = int(values.max())
@@ -34,14 +50,11 @@ def is_soft(values: np.ndarray, lossy: bool) -> bool:
         middle = (values > 0) & (values < peak)
         if lossy or not ((values > peak // 2) & middle).any():
             return lossy
-    if lossy:
-        flat = _spread(values, 5) <= 1
-        plateau = np.abs(values.astype(np.int16) - _plateau(values)) <= _SAME_COLOUR
-        return (
-            peak < _LEAST_SOFT_PEAK or np.count_nonzero(flat & middle & ~plateau) < 0.25 * (middle & ~plateau).sum() + 1
-        )
+    if lossy:  # noise puts every pixel on a slope, so look for flat areas instead
+        middle &= np.abs(values.astype(np.int16) - _plateau(values)) > _SAME_COLOUR
+        return peak < _LEAST_SOFT_PEAK or _share(_spread(values, 5) <= 1, middle) < 0.25
     reach = max(7, max(values.shape) // 500 * 2 + 1)
-    return np.count_nonzero(_on_slope(values, reach) & middle) > 0.6 * np.count_nonzero(middle)
+    return _share(_on_slope(values, reach), middle) > 0.6
 
 
 def to_coverage(values: np.ndarray) -> np.ndarray:
@@ -56,8 +69,7 @@ def has_flat_colours(colour: np.ndarray, visible: np.ndarray) -> bool:
     inside = packed[visible]
     if not inside.all() or inside.min() == inside.max():
         return False
-    pairs = visible[:, 1:] & visible[:, :-1]
-    return np.count_nonzero((packed[:, 1:] == packed[:, :-1]) & pairs) > 0.9 * np.count_nonzero(pairs)
+    return _share(packed[:, 1:] == packed[:, :-1], visible[:, 1:] & visible[:, :-1]) > 0.9
 
 
 def is_blended(colour: np.ndarray, lossy: bool) -> bool:
@@ -96,7 +108,7 @@ def _solid_colours(pixels: np.ndarray) -> np.ndarray:
     """(K, C) int16: the commonest of (N, C) pixels' colours, each standing for those within noise of it."""
     _, firsts, counts = np.unique(pack(pixels), return_index=True, return_counts=True)
     left = pixels[firsts[np.argsort(-counts, kind="stable")]].astype(np.int16)
-    solids = []
+    solids: list[np.ndarray] = []
     while len(left) and len(solids) <= _MOST_COLOURS:
         solids.append(left[0])
         left = left[np.abs(left - left[0]).max(axis=1) > _SAME_COLOUR]
@@ -117,6 +129,10 @@ def _plateau(values: np.ndarray) -> int:
     if np.count_nonzero((upper >= median - 2) & (upper <= median + 2)) > len(upper) / 2:
         return median
     return top if peak > top // 2 else peak
+
+
+def _share(chosen: np.ndarray, among: np.ndarray) -> float:
+    return float(np.count_nonzero(chosen & among) / max(np.count_nonzero(among), 1))
 
 
 def _spread(values: np.ndarray, reach: int) -> np.ndarray:

@@ -72,8 +72,7 @@ def image_size(path: str | os.PathLike[str]) -> tuple[int, int]:
 
 
 def upright(picture: Image.Image) -> Image.Image:
-    orientation = _orientation(picture)
-    return picture.transpose(_TURNS[orientation]) if orientation in _TURNS else picture
+    return _turned(picture, _orientation(picture))
 
 
 def to_array(picture: Image.Image) -> np.ndarray:
@@ -101,7 +100,7 @@ def deep_colour(picture: Image.Image, path: str | os.PathLike[str]) -> np.ndarra
         raise EOFError("its 16-bit pixels cannot be decoded")
     orientation = _orientation(picture)
     planes = [Image.fromarray(pixels[..., channel]) for channel in (2, 1, 0, 3)[: pixels.shape[2]]]
-    return np.dstack([plane.transpose(_TURNS[orientation]) if orientation in _TURNS else plane for plane in planes])
+    return np.dstack([np.asarray(_turned(plane, orientation)) for plane in planes])
 
 
 def _open(path: Path) -> Image.Image:
@@ -114,6 +113,10 @@ def _open(path: Path) -> Image.Image:
             return HeifImageFile(path)
     cause = "not a picture in a known format, or its header is damaged" if path.stat().st_size else "the file is empty"
     raise InputError(f"{path}: {cause}")
+
+
+def _turned(picture: Image.Image, orientation: int) -> Image.Image:
+    return picture.transpose(_TURNS[orientation]) if orientation in _TURNS else picture
 
 
 def _orientation(picture: Image.Image) -> int:

@@ -48,7 +48,8 @@ class LabelImage:
 
     def shapes(self, size: tuple[int, int] | None = None, name: str = "mask") -> dict[int, Shape]:
         """Each object by rising id, scaled to a photo of `size` (width, height). Errors call the mask `name`."""
-        check_aspect(self.size, size or self.size, name)
+        size = size or self.size
+        check_aspect(self.size, size, name)
         shapes = {}
         for number, crop, x, y in self.crops():
             if self.kind == "soft":
@@ -57,7 +58,7 @@ class LabelImage:
                 shape = Shape.from_field(coverage.astype(np.float32), 127.5, origin=(x0, y0), size=self.size)
             else:
                 shape = Shape.from_mask(crop, origin=(x, y), size=self.size)
-            shapes[number] = shape if size in (None, self.size) else shape.scaled(*size or self.size)
+            shapes[number] = shape.scaled(*size)
         return shapes
 
 
@@ -140,8 +141,8 @@ def _from_array(pixels: np.ndarray, name: str, lossy: bool = False) -> LabelImag
 def _from_grey(values: np.ndarray, name: str, lossy: bool = False) -> LabelImage:
     if values.dtype.kind == "f":
         values = np.nan_to_num(values.astype(np.float32, copy=False))
-        if values.min() < -1 or not np.array_equal(values, np.rint(values)):
-            return LabelImage("soft", _coverage(values))
+        if blends.has_fractions(values):
+            return LabelImage("soft", _coverage(values, blends.edge_level(values)))
         values = values.astype(np.int64)
     if values.dtype.kind == "b":
         return LabelImage("binary", values.astype(np.uint8))
@@ -176,14 +177,10 @@ def _without_void(values: np.ndarray, void: np.ndarray | None, palette: list[int
     return LabelImage("ids", values if void is None else values * ~void, palette, void)
 
 
-def _coverage(values: np.ndarray) -> np.ndarray:
-    """Logits, probabilities or fractional grey levels as uint8. Resampling may have overshot their range a little."""
-    low, high = values.min(), values.max()
-    if low < -0.25 * max(high, 1) or low < -1 < high < 128:
-        share = 0.5 + 0.5 * np.tanh(values / 2)
-    else:
-        share = values if high < 2 else values / 255
-    return np.ceil(share.clip(0, 1) * 255 - 0.5).astype(np.uint8)  # exactly a half is outside
+def _coverage(values: np.ndarray, level: float) -> np.ndarray:
+    """Floats whose edge lies at `level`, as uint8 whose edge lies at 127.5."""
+    share = values / (2 * level) if level else 0.5 + 0.5 * np.tanh(values / 2)
+    return np.ceil(share.clip(0, 1) * 255 - 0.5).astype(np.uint8)
 
 
 def _is_grey(colours: np.ndarray, tolerance: int = 0) -> bool:
