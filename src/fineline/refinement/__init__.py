@@ -1,0 +1,6 @@
+"""From rough masks to smooth curves on the image's edges."""
+
+from fineline.refinement.api import METHODS, refine
+from fineline.refinement.paper import PaperConstants
+
+__all__ = ["METHODS", "PaperConstants", "refine"]
