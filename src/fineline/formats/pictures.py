@@ -47,10 +47,7 @@ def overlay(image: ImageLike, shapes: Iterable[Shape]) -> np.ndarray:
     for shape, colour in coloured:
         outlines = [np.rint((ring.polygon(0.1) - 0.5) * 2**_FRACTION_BITS).astype(np.int32) for ring in shape.rings]
         cv2.polylines(canvas, outlines, True, colour, stroke, cv2.LINE_AA, _FRACTION_BITS)
-    font = ImageFont.load_default(max(max(photo.shape) // 70, 11))
-    for shape, colour in coloured:
-        if shape.label and shape.label.isascii():  # Pillow's own font has no other letters
-            _paste_caption(canvas, shape, _caption(shape.label, colour, font))
+    _add_captions(canvas, coloured)
     return canvas
 
 
@@ -103,15 +100,25 @@ def _caption(label: str, colour: Colour, font: ImageFont.FreeTypeFont | ImageFon
     return np.asarray(caption)
 
 
-def _paste_caption(canvas: np.ndarray, shape: Shape, caption: np.ndarray) -> None:
-    """Stand the caption on the shape's highest point, as far as the frame allows."""
-    vertices = shape.polygons(1.0).vertices
-    x, y = vertices[vertices[:, 1].argmin()]
-    caption = caption[: canvas.shape[0], : canvas.shape[1]]
-    height, width = caption.shape[:2]
-    left = int(np.clip(x - width / 2, 0, canvas.shape[1] - width))
-    top = int(np.clip(y - height, 0, canvas.shape[0] - height))
-    canvas[top : top + height, left : left + width] = caption
+def _add_captions(canvas: np.ndarray, coloured: list[tuple[Shape, Colour]]) -> None:
+    """Stand each label on its shape's highest point, unless it would cover another label."""
+    named = [(shape, shape.label, colour) for shape, colour in coloured if shape.label]
+    if len({label for _, label, _ in named}) == 1:
+        named = named[:1]  # saying the same of every shape would only hide them
+    font = ImageFont.load_default(max(max(canvas.shape) // 70, 11))
+    taken = np.zeros(canvas.shape[:2], bool)
+    for shape, label, colour in named:
+        if not label.isascii():  # Pillow's own font has no other letters
+            continue
+        vertices = shape.polygons(1.0).vertices
+        x, y = vertices[vertices[:, 1].argmin()]
+        caption = _caption(label, colour, font)[: canvas.shape[0], : canvas.shape[1]]
+        height, width = caption.shape[:2]
+        left = int(np.clip(x - width / 2, 0, canvas.shape[1] - width))
+        top = int(np.clip(y - height, 0, canvas.shape[0] - height))
+        window = np.s_[top : top + height, left : left + width]
+        if not taken[window].any():
+            canvas[window], taken[window] = caption, True
 
 
 def _without_fringe(photo: np.ndarray, alpha: np.ndarray, box: tuple[slice, slice], depth: int) -> np.ndarray:

@@ -24,7 +24,7 @@ def pack(colour: np.ndarray) -> np.ndarray:
 
 def has_fractions(values: np.ndarray) -> bool:
     """Whether floats are soft, and not ids that happen to be stored as floats."""
-    return bool(values.min() < -1) or not np.array_equal(values, np.rint(values))
+    return bool(values.min() < -1 or values.max() >= 2**31) or not np.array_equal(values, np.rint(values))
 
 
 def edge_level(values: np.ndarray) -> float:
@@ -52,7 +52,7 @@ def is_soft(values: np.ndarray, lossy: bool) -> bool:
             return lossy
     if lossy:  # noise puts every pixel on a slope, so look for flat areas instead
         middle &= np.abs(values.astype(np.int16) - _plateau(values)) > _SAME_COLOUR
-        return peak < _LEAST_SOFT_PEAK or _share(_spread(values, 5) <= 1, middle) < 0.25
+        return peak < _LEAST_SOFT_PEAK or _share(_spread(cv2.medianBlur(values, 5), 5) <= 6, middle) < 0.25
     reach = max(7, max(values.shape) // 500 * 2 + 1)
     return _share(_on_slope(values, reach), middle) > 0.6
 
@@ -72,32 +72,42 @@ def has_flat_colours(colour: np.ndarray, visible: np.ndarray) -> bool:
     return _share(packed[:, 1:] == packed[:, :-1], visible[:, 1:] & visible[:, :-1]) > 0.9
 
 
-def is_blended(colour: np.ndarray, lossy: bool) -> bool:
-    """Whether most colours of an (H, W, 3) picture occur only as specks and fringes."""
-    packed = pack(colour)
-    corner = packed[1:, 1:]
-    solid = (corner == packed[1:, :-1]) & (corner == packed[:-1, 1:]) & (corner == packed[:-1, :-1])
-    in_blocks = len(np.unique(corner[solid & ~np.roll(solid, 1, axis=1)]))
-    everywhere = len(np.unique(packed[:, 1:][packed[:, 1:] != packed[:, :-1]]))
-    if lossy:
-        return everywhere > in_blocks + 1
-    return everywhere > 2 * in_blocks + 2
+def is_noisy(pixels: np.ndarray) -> bool:
+    """Whether a file of a lossy kind, such as WebP, really lost something: many runs are then a single pixel long."""
+    changes = pixels[:, 1:] != pixels[:, :-1]
+    return _share(changes[:, 1:], changes[:, :-1]) > 0.2
+
+
+def tinted(colour: np.ndarray) -> np.ndarray:
+    """(H, W) bool: where (H, W, 3) uint8 is further from grey than compression moves it."""
+    red, green, blue = cv2.split(colour)
+    return np.maximum(cv2.absdiff(red, green), cv2.absdiff(green, blue)) > _SAME_COLOUR
+
+
+def is_blended(colour: np.ndarray) -> bool:
+    """Whether most colours of a lossless (H, W, 3) picture occur only on the slopes between other colours."""
+    packed, sloping = pack(colour), _any_channel(_on_slope(colour, 3))
+    edge = _any_channel(_spread(colour, 3))
+    solid = np.unique(packed[cv2.dilate(edge.view(np.uint8), np.ones((3, 3), np.uint8)) > edge])
+    others = edge & ~np.isin(packed, solid)
+    return len(np.unique(packed[others])) > len(solid) and _share(sloping, others) > 0.3
 
 
 def snap_to_solid_colours(colour: np.ndarray, name: str) -> np.ndarray:
     """Give each pixel of (H, W, C) uint8 the most similar of the colours that fill an area, preferably near it."""
-    flat = _spread(colour, 5).reshape(colour.shape).max(axis=2) <= _SAME_COLOUR // 2
-    solids = _solid_colours(colour[flat])
-    if flat.mean() < 0.25 or len(solids) > _MOST_COLOURS or _mean_error(colour[flat], solids) > 2:
+    calm = cv2.medianBlur(colour, 5).reshape(colour.shape)
+    flat = ~_any_channel(_spread(calm, 5) > _SAME_COLOUR // 2)
+    solids = _solid_colours(calm[flat])
+    if not 0 < len(solids) <= _MOST_COLOURS or _typical_error(calm[flat], solids) > _SAME_COLOUR // 2:
         raise InputError(f"{name}: this looks like a photo; a mask has one flat colour for each object")
-    sloping = _on_slope(colour, 3).reshape(colour.shape).any(axis=2)
-    penalty = np.where(sloping, np.int16(765), np.int16(96))
+    # A blend of two colours may look like a third, so on a slope only colours close by compete.
+    penalty = np.where(_any_channel(_on_slope(calm, 5)), np.int16(765), np.int16(96))
     least = np.full(flat.shape, np.iinfo(np.int16).max, np.int16)
     choice = np.zeros(flat.shape, np.uint8)
     for index, solid in enumerate(solids):
-        cost = sum(np.abs(colour[..., channel] - level) for channel, level in enumerate(solid))
-        core = flat & (cost <= _SAME_COLOUR)
-        cost += penalty * (cv2.dilate(core.view(np.uint8), np.ones((17, 17), np.uint8)) == 0)
+        cost = np.add.reduce([np.abs(colour[..., channel] - level) for channel, level in enumerate(solid)], dtype="i2")
+        core = cv2.erode((cost <= _SAME_COLOUR * len(solid)).view(np.uint8), np.ones((3, 3), np.uint8))
+        cost += penalty * (cv2.dilate(core, np.ones((13, 13), np.uint8)) == 0)
         choice[cost < least] = index
         np.minimum(least, cost, out=least)
     solids[solids.max(axis=1) <= _SAME_COLOUR // 2] = 0
@@ -111,13 +121,17 @@ def _solid_colours(pixels: np.ndarray) -> np.ndarray:
     solids: list[np.ndarray] = []
     while len(left) and len(solids) <= _MOST_COLOURS:
         solids.append(left[0])
-        left = left[np.abs(left - left[0]).max(axis=1) > _SAME_COLOUR]
+        left = left[np.abs(left - left[0]).max(axis=1) > 2 * _SAME_COLOUR]
     return np.array(solids, np.int16).reshape(-1, pixels.shape[1])
 
 
-def _mean_error(pixels: np.ndarray, solids: np.ndarray) -> float:
+def _typical_error(pixels: np.ndarray, solids: np.ndarray) -> float:
     sample = pixels[:: len(pixels) // 2000 + 1]
-    return float(np.abs(sample[:, None] - solids).max(axis=2).min(axis=1).mean())
+    return float(np.percentile(np.abs(sample[:, None] - solids).max(axis=2).min(axis=1), 90))
+
+
+def _any_channel(values: np.ndarray) -> np.ndarray:
+    return np.logical_or.reduce([*np.moveaxis(np.atleast_3d(values), 2, 0)])
 
 
 def _plateau(values: np.ndarray) -> int:

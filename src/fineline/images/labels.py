@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-import cv2
 import numpy as np
 from PIL import Image
 
@@ -16,7 +15,7 @@ from fineline.images.decoding import check_size, deep_colour, explaining_errors,
 
 VOID = 255
 _LARGEST_FIRST_CLASS = 40  # grey levels that start above this were chosen to be seen, so their 255 is an object
-_JPEG_NOISE = 24
+_STRAY_PIXELS = 3  # a slip of the brush in a black and white mask
 
 
 @dataclass(frozen=True)
@@ -120,6 +119,7 @@ def _from_palette(picture: Image.Image, name: str) -> LabelImage:
 
 def _from_array(pixels: np.ndarray, name: str, lossy: bool = False) -> LabelImage:
     check_size(pixels.shape[1], pixels.shape[0], name)
+    lossy = lossy and blends.is_noisy(pixels)
     if pixels.ndim == 2:
         return _from_grey(pixels, name, lossy)
     colour = pixels
@@ -133,9 +133,11 @@ def _from_array(pixels: np.ndarray, name: str, lossy: bool = False) -> LabelImag
         return _from_grey(colour[..., 0], name, lossy)
     if colour.dtype != np.uint8:
         colour = np.rint(colour * (255 / max(float(colour.max()), 1))).clip(0, 255).astype(np.uint8)
-    if lossy and _is_grey(colour, _JPEG_NOISE):
-        return _from_grey(colour[..., 1], name, lossy)
-    return _from_colours(np.ascontiguousarray(colour), name, lossy)
+    colour = np.ascontiguousarray(colour)
+    tinted = blends.tinted(colour)
+    if np.count_nonzero(tinted) <= _STRAY_PIXELS and (colour[..., 1] * ~tinted).max() > 63:
+        return _from_grey(colour[..., 1] * ~tinted, name, lossy)
+    return _from_colours(colour, name, lossy)
 
 
 def _from_grey(values: np.ndarray, name: str, lossy: bool = False) -> LabelImage:
@@ -163,7 +165,7 @@ def _from_grey(values: np.ndarray, name: str, lossy: bool = False) -> LabelImage
 
 def _from_colours(colour: np.ndarray, name: str, lossy: bool) -> LabelImage:
     """The background is black or, where there is no black, the colour of most of the frame."""
-    if blends.is_blended(colour, lossy):
+    if lossy or blends.is_blended(colour):
         colour = blends.snap_to_solid_colours(colour, name)
     values = blends.pack(colour)
     if values.all():
@@ -183,11 +185,8 @@ def _coverage(values: np.ndarray, level: float) -> np.ndarray:
     return np.ceil(share.clip(0, 1) * 255 - 0.5).astype(np.uint8)
 
 
-def _is_grey(colours: np.ndarray, tolerance: int = 0) -> bool:
-    first, *others = (colours[..., channel] for channel in range(colours.shape[-1]))
-    if tolerance:
-        return all(cv2.absdiff(first, other).max() <= tolerance for other in others)
-    return all(np.array_equal(first, other) for other in others)
+def _is_grey(colours: np.ndarray) -> bool:
+    return all(np.array_equal(colours[..., 0], colours[..., channel]) for channel in range(1, colours.shape[-1]))
 
 
 def _run_starts(values: np.ndarray) -> np.ndarray:

@@ -81,9 +81,7 @@ def _from_picture(picture: LabelImage, size: Size, name: str) -> list[Shape]:
 
 def _from_array(array: np.ndarray, size: Size, name: str, alone: bool) -> Iterator[Shape]:
     if array.ndim == 3 and _has_planes_last(array, size):
-        # pycocotools stacks its 0/1 masks along the last axis, where a picture has its channels.
-        is_stack = array.shape[2] > 4 or (array.dtype.kind != "f" and array.size and array.max() <= 1)
-        if not is_stack and array.shape[2] > 0:
+        if _is_picture(array):
             yield from _from_picture(as_label_image(array, name), size, name)
             return
         array = np.moveaxis(array, 2, 0)
@@ -103,6 +101,13 @@ def _has_planes_last(array: np.ndarray, size: Size) -> bool:
     if size[::-1] in (array.shape[1:], array.shape[:2]):
         return array.shape[1:] != size[::-1]
     return array.shape[2] <= 4 < array.shape[1]
+
+
+def _is_picture(array: np.ndarray) -> bool:
+    """Whether the last axis of (H, W, N) holds one picture's channels. pycocotools stacks its 0/1 masks there."""
+    if not array.size or not 1 < array.shape[2] <= 4:
+        return False
+    return bool(array.dtype.kind == "f" or array.max() > 1 or (array.shape[2] == 3 and (array == array[..., :1]).all()))
 
 
 def _holds_ids(plane: np.ndarray) -> bool:
