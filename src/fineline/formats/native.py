@@ -20,6 +20,7 @@ from fineline.geometry import Ring, Shape
 SUFFIX = ".fineline"
 LABELS_FILE = f"labels{SUFFIX}"
 VERSION = 1
+COLOR = "#[0-9a-fA-F]{6}"
 
 Json = dict[str, Any]
 
@@ -74,6 +75,16 @@ def find_sheets(folder: Path) -> dict[str, Path]:
 def read_sheet(path: str | Path) -> Sheet:
     """Read one photo's outlines. A damaged file, or one from a newer Fineline, raises `InputError`."""
     return parse_sheet(_read(Path(path)), str(path))
+
+
+def peek_sheet(path: Path) -> tuple[int, bool]:
+    """How many objects a file holds, and whether it is done. One that is laid out as written needs no parsing."""
+    content = _read(path)
+    head = content[: content.find(b"\n")]
+    if head.endswith(b',"shapes":[') and content.endswith(b"\n]}\n"):
+        return content.count(b"\n") - 2, parse_sheet(head + b"]}", str(path)).done
+    sheet = parse_sheet(content, str(path))
+    return len(sheet.outlines), sheet.done
 
 
 def write_sheet(path: str | Path, sheet: Sheet) -> None:
@@ -152,7 +163,7 @@ def labels_from_json(value: object) -> tuple[list[Label], Json]:
     rows = [_record(row, {"name": str}, {"color": str, "fields": dict}) for row in whole["labels"]]
     labels = [Label(row["name"], row.get("color"), row.get("fields") or {}) for row in rows]
     for label in labels:
-        if label.color is not None and not re.fullmatch("#[0-9a-fA-F]{6}", label.color):
+        if label.color is not None and not re.fullmatch(COLOR, label.color):
             raise InputError(f"the colour of {label.name!r} must look like #rrggbb, not {label.color!r}")
     return labels, whole.get("fields") or {}
 
