@@ -47,15 +47,18 @@ class Ring:
         count = len(points)
         if count < 3:
             raise InputError(f"a ring needs at least 3 control points, not {count}")
-        sharp = np.zeros(count, bool) if corners is None else np.array(corners, bool)
-        intervals = np.ones(count) if spans is None else np.array(spans, np.float64)
+        try:
+            sharp = np.zeros(count, bool) if corners is None else np.array(corners, bool)
+            intervals = np.ones(count) if spans is None else np.array(spans, np.float64)
+        except (TypeError, ValueError):
+            raise InputError("a ring's corner flags and spans must be lists of numbers") from None
         if sharp.shape != (count,) or intervals.shape != (count,):
             raise InputError(f"a ring of {count} control points needs {count} corner flags and {count} spans")
         if spans is not None and not (intervals.min() > 0 and intervals.max() < 1e300):
             raise InputError("a ring's spans must be positive and finite")
         if degree not in (2, 3):
             raise InputError(f"a ring's degree is 2 or 3, not {degree!r}")
-        if degree == 2 and (sharp.any() or (intervals != intervals[0]).any()):
+        if degree == 2 and ((corners is not None and sharp.any()) or (spans is not None and np.ptp(intervals))):
             raise InputError("a ring of degree 2 has no corners and even spans: use degree 3")
         for array in (points, sharp, intervals):
             array.flags.writeable = False

@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
-import cv2
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -15,7 +14,7 @@ from fineline.errors import InputError
 from fineline.geometry import splines
 from fineline.geometry.polygons import Polygons, split_at_bridges
 from fineline.geometry.ring import Ring, as_points, checked_tolerance, joined_beziers, polygon_rings
-from fineline.geometry.trace import trace_field, trace_mask
+from fineline.geometry.trace import occupied_box, trace_field, trace_mask
 
 RASTER_TOLERANCE = 0.01
 """How closely, in pixels, rasters and bounds follow the curves."""
@@ -168,7 +167,7 @@ class Shape:
         left, top, columns, rows = self._window()
         canvas = np.zeros((rows, columns), bool)
         self._outline.paint(canvas, left, top)
-        x, y, columns, rows = cv2.boundingRect(canvas.view(np.uint8)) if canvas.size else (0, 0, 0, 0)
+        x, y, columns, rows = occupied_box(canvas)
         return np.ascontiguousarray(canvas[y : y + rows, x : x + columns]), left + x, top + y
 
     def alpha(self) -> np.ndarray:

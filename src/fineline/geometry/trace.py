@@ -10,6 +10,17 @@ _OUTWARD = np.array([(0, -1), (1, 0), (0, 1), (-1, 0)])
 """The step (x, y) across a pixel's top, right, bottom and left side."""
 
 
+def occupied_box(mask: np.ndarray) -> tuple[int, int, int, int]:
+    """The smallest (x, y, width, height) around the set pixels of `mask` (H, W) bool or uint8; zeros if none is set."""
+    if mask.size == 0:
+        return 0, 0, 0, 0
+    if abs(mask.strides[0]) < abs(mask.strides[1]):  # column by column, as pycocotools stores them
+        y, x, height, width = cv2.boundingRect(mask.T.view(np.uint8))
+    else:
+        x, y, width, height = cv2.boundingRect(mask.view(np.uint8))
+    return x, y, width, height
+
+
 def trace_mask(mask: np.ndarray) -> tuple[Polygons, np.ndarray]:
     """The borders of `mask` (H, W) bool, with a vertex at each turn, and whether each (R,) is a hole.
 
@@ -60,8 +71,8 @@ def _select(polygons: Polygons, holes: np.ndarray, keep: np.ndarray) -> tuple[Po
 
 def _borders(mask: np.ndarray, turns_only: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The sides (M, 3) between set and unset pixels, as (x, y, side) of the set one, in order around each border."""
-    pixels = np.ascontiguousarray(mask).view(np.uint8)
-    x, y, width, height = cv2.boundingRect(pixels) if pixels.size else (0, 0, 0, 0)
+    pixels = mask.view(np.uint8)
+    x, y, width, height = occupied_box(pixels)
     padded = np.zeros((height + 2, (width + 9) // 8 * 8), np.uint8)
     np.not_equal(pixels[y : y + height, x : x + width], 0, out=padded[1:-1, 1 : width + 1].view(bool))
     cells = padded.ravel()

@@ -2,5 +2,6 @@
 
 from fineline.refinement.api import METHODS, refine
 from fineline.refinement.paper import PaperConstants
+from fineline.refinement.paper_picture import stages_picture
 
-__all__ = ["METHODS", "PaperConstants", "refine"]
+__all__ = ["METHODS", "PaperConstants", "refine", "stages_picture"]

@@ -38,9 +38,9 @@ class PaperConstants:
     """Between the coarse curve's samples."""
     curvature: float = 0.02
     """Above which a sample is sharp, in 1 / pixels."""
-    radius: float = 3.0
+    radius: float = 2.5
     """Within which edge pixels and other samples are a sample's neighbours."""
-    points_per_knot: float = 2.0
+    points_per_knot: float = 3.0
     """Key points for each control point of the fine curve."""
 
     def __post_init__(self) -> None:
@@ -134,8 +134,9 @@ def _stages(contour: np.ndarray, canny: LazyCanny, constants: PaperConstants) ->
 
 def _refine_ring(ring: Ring, contour: np.ndarray, canny: LazyCanny, constants: PaperConstants) -> Ring:
     """The fine curve or, where the method would collapse a tiny or thin ring, the coarse one."""
-    if perimeter(contour) > 2 * math.pi * constants.radius:  # else every sample has the same neighbours
-        stages = _stages(contour, canny, constants)
-        if 0.5 * signed_area(contour) ** 2 < signed_area(stages.fine) * signed_area(contour):
-            return Ring(stages.fine, degree=2, is_hole=ring.is_hole)
+    area = signed_area(contour)
+    if 2 * abs(area) > constants.radius * perimeter(contour):  # else a sample's neighbours include the far side
+        fine = _stages(contour, canny, constants).fine
+        if signed_area(fine) / area > 0.5:
+            return Ring(fine, degree=2, is_hole=ring.is_hole)
     return Ring(coarse_fit(contour, constants), is_hole=ring.is_hole)

@@ -113,9 +113,9 @@ def _filter_tile(
     for y in range(max(top - reach, 0), min(top - reach + side, height)):
         first = (y - top + reach) * side + x0 - left + reach
         for x in range(x1 - x0):
-            i = np.uint64(3 * (x0 + x))  # unsigned indices spare the test for negative ones
+            at = np.uint64(3 * (x0 + x))  # unsigned indices spare the test for negative ones
             grey[np.uint64(first + x)] = (
-                red * pixels[y, i] + green * pixels[y, i + np.uint64(1)] + blue * pixels[y, i + np.uint64(2)]
+                red * pixels[y, at] + green * pixels[y, at + np.uint64(1)] + blue * pixels[y, at + np.uint64(2)]
             )
     smooth = _convolve(_convolve(grey, gaussian, side), gaussian, np.int64(1))
 
