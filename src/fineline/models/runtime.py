@@ -10,16 +10,11 @@ from typing import Any
 import numpy as np
 
 from fineline.files import cache_folder, write_atomically
+from fineline.models import Report
 
 os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"  # OpenVINO reports its own import unless this is set first.
 
 import openvino as ov
-
-Network = Callable[..., tuple[np.ndarray, ...]]
-"""Arrays in, by name; arrays out, in the order of the definition's `forward`."""
-
-Report = Callable[[str], None]
-"""Told, in a sentence, of slow work that is done only once."""
 
 _core = ov.Core()
 

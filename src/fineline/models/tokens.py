@@ -8,6 +8,9 @@ import numpy as np
 
 from fineline.geometry import Box, Click, Mark, Prompt
 
+CERTAIN = 8.0
+"""The logit of a pixel that is surely inside."""
+
 POINTS_PER_LINE = 4
 MAX_SEGMENTS_PER_STROKE = 24
 
@@ -64,3 +67,8 @@ def as_segments(prompts: Sequence[Prompt], frame: Sequence[float]) -> np.ndarray
             tags = (1 if mark.positive else -1, number if number == len(prompts) else 0)
             rows += [(*start, *end, *tags) for start, end in pairwise((points - frame[:2]) / frame[2:])]
     return np.array(rows or [[0] * 6], np.float32)
+
+
+def is_ambiguous(prompts: Sequence[Prompt], has_previous: bool) -> bool:
+    """Whether to choose among the decoder's three readings, rather than take its single answer."""
+    return not has_previous and len(prompts) == 1 and isinstance(prompts[0], Click)

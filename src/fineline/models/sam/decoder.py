@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from fineline.models.sam.layers import FeedForward, attend
+from fineline.models.sam.layers import FeedForward, attend, cell_centres
 from fineline.models.tokens import Token
 
 WIDTH = 256
@@ -70,10 +70,10 @@ class MaskEmbedding(nn.Module):
         self.conv3 = nn.Conv2d(16, WIDTH, 1)
 
     def forward(self, logits: Tensor) -> Tensor:
-        """(B, 1, 256, 256) to (B, 4096, 256)."""
+        """(B, 1, 256, 256) to (B, 4096, 16). The caller applies `conv3`, together with its own additions."""
         x = F.gelu(self.layer_norm1(self.conv1(logits).permute(0, 2, 3, 1)))
         x = F.gelu(self.layer_norm2(self.conv2(x.permute(0, 3, 1, 2)).permute(0, 2, 3, 1)))
-        return F.linear(x.flatten(1, 2), self.conv3.weight.flatten(1), self.conv3.bias)
+        return x.flatten(1, 2)
 
 
 class PromptEncoder(nn.Module):
@@ -94,8 +94,7 @@ class PromptEncoder(nn.Module):
 
     def cell_places(self) -> Tensor:
         """(4096, 256)"""
-        centres = (torch.arange(64, device=self.point_embed.weight.device) + 0.5) / 64
-        return self.place(torch.stack([centres.repeat(64), centres[:, None].expand(64, 64).flatten()], -1))
+        return self.place(cell_centres(64, self.point_embed.weight.device))
 
     def forward(self, points: Tensor, kinds: Tensor) -> Tensor:
         """`points` (B, T, 2) and their `Token` kinds (B, T) to tokens (B, T, 256)."""

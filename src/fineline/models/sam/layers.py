@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
@@ -46,3 +47,9 @@ def to_grid(cells: Tensor, levels: int) -> Tensor:
     split = cells.reshape(-1, 64, 64, *[2, 2] * levels, channels)
     rows = range(1, 2 * levels + 2, 2)
     return split.permute(0, 2 * levels + 3, *rows, *(row + 1 for row in rows)).reshape(-1, channels, side, side)
+
+
+def cell_centres(side: int, device: torch.device) -> Tensor:
+    """The (x, y) of a square grid's cells (side², 2), in row order, as fractions of the picture."""
+    steps = (torch.arange(side, device=device) + 0.5) / side
+    return torch.stack([steps.repeat(side), steps[:, None].expand(side, side).flatten()], -1)

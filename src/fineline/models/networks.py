@@ -1,0 +1,104 @@
+"""A SAM model's networks, ready to run: each is loaded when it is first needed."""
+
+import threading
+from abc import ABC, abstractmethod
+from functools import cached_property
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+from fineline.errors import FinelineError, InputError
+from fineline.models import Network, Report
+from fineline.models.catalog import WEIGHTS, SamFiles, read_weights
+
+Part = Literal["encoder", "prompts", "detail", "windows", "proposals"]
+GRAPHS = Path(__file__).with_name("graphs")
+PROPOSAL_WEIGHTS = WEIGHTS / "proposals.safetensors"
+
+
+def weights_of(part: Part, files: SamFiles) -> dict[str, np.ndarray]:
+    """Arrays for at least every parameter of `part`, by name."""
+    match part:
+        case "prompts":
+            return files.prompt_weights()
+        case "detail":
+            return {name.removeprefix("detail."): x for name, x in read_weights(files.prompts, ["detail."]).items()}
+        case "proposals":
+            return read_weights(PROPOSAL_WEIGHTS)
+        case "windows":
+            return read_weights(files.checkpoint, ["prompt_encoder.", "mask_decoder."])
+        case "encoder":
+            return read_weights(files.checkpoint, ["vision_encoder.", "mask_decoder.conv_s", "no_memory_embedding"])
+
+
+def graph_file(part: Part, backbone: str) -> Path:
+    return GRAPHS / (f"encoder-{backbone}.npz" if part == "encoder" else f"{part}.npz")
+
+
+class SamNetworks(ABC):
+    def __init__(self, files: SamFiles, report: Report | None) -> None:
+        self.files, self.report = files, report
+        self._loaded: dict[Part, Network] = {}
+        self._lock = threading.Lock()
+
+    def __getitem__(self, part: Part) -> Network:
+        if part not in self._loaded:
+            with self._lock:
+                self._loaded[part] = self._loaded.get(part) or self._load(part)
+        return self._loaded[part]
+
+    @property
+    def background_encoder(self) -> Network:
+        """An encoder that leaves the computer to other work, as far as this runtime can."""
+        return self["encoder"]
+
+    @abstractmethod
+    def _load(self, part: Part) -> Network: ...
+
+
+class CpuNetworks(SamNetworks):
+    """The exported graphs, bound to their weights and compiled by OpenVINO."""
+
+    @cached_property
+    def background_encoder(self) -> Network:
+        """It runs on one thread, which has the priority of the thread that first asked for it."""
+        return self._load("encoder", INFERENCE_NUM_THREADS=1)
+
+    def _load(self, part: Part, **settings: int | str) -> Network:
+        from fineline.models import runtime
+
+        files, graph = self.files, graph_file(part, self.files.backbone.name)
+        trained = {"prompts": [files.prompts], "detail": [files.prompts], "proposals": [PROPOSAL_WEIGHTS]}
+        return runtime.compile_network(
+            f"the {part} network" + " as published" * (files.as_published and part == "prompts"),
+            lambda: runtime.bind(runtime.read_graph(graph), weights_of(part, files)),
+            [graph, files.checkpoint, *trained.get(part, [])],
+            report=self.report,
+            **settings,
+        )
+
+
+class TorchNetworks(SamNetworks):
+    """The definitions themselves, on a PyTorch device."""
+
+    def __init__(self, files: SamFiles, report: Report | None, device: str) -> None:
+        super().__init__(files, report)
+        try:
+            from fineline.models.sam.build import checked_device
+        except ModuleNotFoundError as error:
+            raise FinelineError(f"device {device} needs PyTorch: install Fineline with its torch extra") from error
+        self.device = checked_device(device)
+
+    def _load(self, part: Part) -> Network:
+        from fineline.models.sam.build import as_network, load
+
+        return as_network(load(part, self.files).to(self.device), self.device)
+
+
+def load_networks(files: SamFiles, device: str, report: Report | None) -> SamNetworks:
+    if device == "cpu":
+        return CpuNetworks(files, report)
+    if device.partition(":")[0] == "cuda":
+        return TorchNetworks(files, report, device)
+    raise InputError(f"unknown device {device!r}: use cpu, cuda or cuda:N")

@@ -1,0 +1,135 @@
+"""What every model offers: encode a photo once, then prompt it often."""
+
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from fineline.errors import InputError
+from fineline.geometry import Box, Prompt, Shape
+from fineline.images import ImageLike, as_image
+from fineline.refinement import refine
+from fineline.refinement.inputs import as_shapes
+from fineline.segmentation.flatten import without_overlaps
+
+CANDIDATES = 3
+MAX_PROMPTS = 500
+METHODS = ("default", "paper", "none")
+
+
+class Model(ABC):
+    def encode(self, image: ImageLike, *, background: bool = False) -> "Scene":
+        """Look at a photo: a path, a Pillow image, or an (H, W, 3) RGB array. This is the slow step.
+
+        In the `background` it takes longer, but leaves the other cores to prompts on other scenes.
+        """
+        pixels = as_image(image)
+        pixels = pixels.copy() if isinstance(image, np.ndarray) else pixels
+        return self._encode_in_background(pixels) if background else self._encode(pixels)
+
+    @abstractmethod
+    def _encode(self, image: np.ndarray) -> "Scene":
+        """`image` is (H, W, 3) uint8."""
+
+    def _encode_in_background(self, image: np.ndarray) -> "Scene":
+        return self._encode(image)
+
+
+class Scene(ABC):
+    """An encoded photo. Every result depends only on the call's arguments, and threads may share a scene."""
+
+    def __init__(self, image: np.ndarray) -> None:
+        self.image = image
+        self.height, self.width = image.shape[:2]
+        self._lock = threading.RLock()
+
+    def segment(
+        self,
+        prompts: Iterable[Prompt] | Prompt,
+        *,
+        start: Any = None,
+        candidate: int = 0,
+        method: str = "default",
+        tolerance: float | None = None,
+    ) -> Shape:
+        """The object that `prompts` point at, in the order given. To undo a prompt, leave it out.
+
+        `start` is a mask or shape to correct. A first prompt can mean several things (a button, a shirt, a person):
+        `candidate` 0, 1 or 2 chooses among them, likeliest first. `method` and `tolerance` are those of `refine`, or
+        `none` for the model's own outline as a polygon.
+        """
+        _check_method(method)
+        if candidate not in range(CANDIDATES):
+            raise InputError(f"the candidate is 0, 1 or 2, not {candidate!r}")
+        prompts, start = self._checked(prompts), self._starting_shape(start)
+        if not prompts:
+            return start or Shape.empty(self.width, self.height)
+        with self._lock:
+            return self._segment(prompts, start, candidate, method, tolerance)
+
+    def preview(self, prompts: Iterable[Prompt] | Prompt, **options: Any) -> tuple[Shape, bool]:
+        """`segment` without any slow step, and whether the shape is exactly what `segment` gives."""
+        return self.segment(prompts, **options), True
+
+    def candidates(self, prompts: Iterable[Prompt] | Prompt, **options: Any) -> list[Shape]:
+        """What `segment` gives for each `candidate` in turn."""
+        prompts = self._checked(prompts)
+        return [self.segment(prompts, candidate=index, **options) for index in range(CANDIDATES)]
+
+    def everything(
+        self, *, min_area: float = 0, flat: bool = False, method: str = "default", tolerance: float | None = None
+    ) -> list[Shape]:
+        """Every object and part of at least `min_area` square pixels, best score first.
+
+        Shapes may lie within one another, unless `flat`: then each is cut out of the larger ones below it.
+        """
+        _check_method(method)
+        smallest = max(min_area, 1)
+        shapes = [shape for shape in self._find_all() if shape.area >= smallest]
+        if flat:
+            shapes = without_overlaps(shapes, lambda pieces: self._refine(pieces, method, tolerance))
+        else:
+            shapes = self._refine(shapes, method, tolerance)
+        return sorted((shape for shape in shapes if shape.area >= smallest), key=lambda shape: -(shape.score or 0))
+
+    @abstractmethod
+    def _outline(self, prompts: tuple[Prompt, ...], start: Shape | None, candidate: int) -> Shape:
+        """The model's own outline for one or more checked prompts."""
+
+    @abstractmethod
+    def _find_all(self) -> list[Shape]:
+        """The model's own outlines of all that it sees, scored."""
+
+    def _segment(
+        self, prompts: tuple[Prompt, ...], start: Shape | None, candidate: int, method: str, tolerance: float | None
+    ) -> Shape:
+        return self._refine([self._outline(prompts, start, candidate)], method, tolerance)[0]
+
+    def _refine(self, shapes: list[Shape], method: str, tolerance: float | None) -> list[Shape]:
+        return shapes if method == "none" else refine(self.image, shapes, method=method, tolerance=tolerance)
+
+    def _checked(self, prompts: Iterable[Prompt] | Prompt) -> tuple[Prompt, ...]:
+        listed = tuple(prompts) if isinstance(prompts, Iterable) else (prompts,)
+        if len(listed) > MAX_PROMPTS:
+            raise InputError(f"{len(listed)} prompts for one object: the limit is {MAX_PROMPTS}")
+        for prompt in listed:
+            if not isinstance(prompt, Prompt):
+                raise InputError(f"a prompt is a Click, Line, Stroke or Box, not {prompt!r}")
+            low, high = np.min(prompt.points, 0), np.max(prompt.points, 0)
+            gap = np.maximum(-high, low - (self.width, self.height)).max()
+            if gap > 0 or (gap == 0 and isinstance(prompt, Box)):
+                raise InputError(f"{prompt} lies outside the photo, which is {self.width}×{self.height}")
+        return listed
+
+    def _starting_shape(self, start: Any) -> Shape | None:
+        shapes = [] if start is None else as_shapes(start, self.width, self.height)
+        if len(shapes) > 1:
+            raise InputError(f"the mask to start from must hold one object, not {len(shapes)}")
+        return shapes[0] if shapes and shapes[0] else None
+
+
+def _check_method(method: str) -> None:
+    if method not in METHODS:
+        raise InputError(f"unknown method {method!r}: use {', '.join(METHODS)}")
