@@ -155,8 +155,12 @@ class Shape:
 
     def mask(self) -> np.ndarray:
         """(height, width) bool: the pixels whose centres are inside."""
-        canvas = np.zeros((self.height, self.width), bool)
-        self._outline.paint(canvas, 0, 0)
+        return self.mask_in(0, 0, self.width, self.height)
+
+    def mask_in(self, x: int, y: int, width: int, height: int) -> np.ndarray:
+        """The window (height, width) of `mask()` whose first pixel is (x, y)."""
+        canvas = np.zeros((height, width), bool)
+        self._outline.paint(canvas, x, y)
         return canvas
 
     def crop(self) -> tuple[np.ndarray, int, int]:
@@ -165,8 +169,7 @@ class Shape:
         It is (0, 0) in size if the shape covers no pixel.
         """
         left, top, columns, rows = self._window()
-        canvas = np.zeros((rows, columns), bool)
-        self._outline.paint(canvas, left, top)
+        canvas = self.mask_in(left, top, columns, rows)
         x, y, columns, rows = occupied_box(canvas)
         return np.ascontiguousarray(canvas[y : y + rows, x : x + columns]), left + x, top + y
 
