@@ -47,8 +47,9 @@ def bind(graph: ov.Model, weights: Mapping[str, np.ndarray]) -> ov.Model:
 class CompiledNetwork:
     """A `Network` on the CPU. Threads may share it, and it releases the GIL while it runs."""
 
-    def __init__(self, compiled: ov.CompiledModel) -> None:
+    def __init__(self, compiled: ov.CompiledModel, blob: ov.Tensor | None = None) -> None:
         self.compiled = compiled
+        self._blob = blob  # An imported network reads its weights straight from this mapping of the file.
         self._request = compiled.create_infer_request()
         self._lock = threading.Lock()
 
@@ -76,8 +77,8 @@ def compile_network(
     } | settings
     cached = cache_folder() / "compiled" / f"{_fingerprint(name, sources, settings)}.blob"
     if cached.is_file():
-        blob = ov.Tensor(np.memmap(cached, mode="c"), shared_memory=True)
-        return CompiledNetwork(_core.import_model(blob, "CPU", settings))
+        blob = ov.tensor_from_file(cached)
+        return CompiledNetwork(_core.import_model(blob, "CPU", settings), blob)
     if report:
         report(f"Compiling {name} for this CPU (first run only)")
     compiled = _core.compile_model(build(), "CPU", settings)

@@ -56,6 +56,7 @@ class Teacher:
 
     def __init__(self, files: SamFiles, device: torch.device) -> None:
         self.device = device
+        torch.backends.cuda.enable_cudnn_sdp(False)  # it compiles anew for every number of prompts
         self.encoder, self.decoder = load("encoder", files).to(device), load("windows", files).to(device)
 
     @torch.no_grad()
@@ -112,7 +113,7 @@ def optimise(
 
     def save() -> None:
         files.save_trained(
-            {name: weight.detach().half().cpu().numpy() for name, weight in trained.items()}, plan.output
+            {name: weight.detach().half().contiguous().cpu().numpy() for name, weight in trained.items()}, plan.output
         )
         state = {"weights": trained, "adam": optimiser.state_dict(), "done": done, "seconds": seconds}
         with open_atomically(plan.checkpoint, durable=True) as file:
