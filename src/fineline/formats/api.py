@@ -1,0 +1,107 @@
+"""Reading and writing labels in any format."""
+
+import os
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from fineline.errors import InputError
+from fineline.formats.catalog import format_named, output_format, recognise
+from fineline.formats.fields import blaming
+from fineline.formats.model import Dataset, Entry, LabelledPhoto
+from fineline.formats.pairing import Photos
+from fineline.formats.writer import Output, Target, Writer, worded
+from fineline.geometry.ring import checked_tolerance
+from fineline.images import image_size
+
+StrPath = str | os.PathLike[str]
+
+
+def read_labels(
+    path: StrPath, photos: StrPath | None = None, *, format: str | None = None, skip: Iterable[Path] = ()
+) -> Dataset:
+    """Open a label file, or a folder of them. Each photo's labels are decoded when you ask for them.
+
+    Args:
+        path: COCO, YOLO, LabelMe, CVAT XML, VOC, mask pictures or Fineline's own files.
+        photos: their folder, if it is not where the format expects it; or one photo, whose labels alone are read.
+        format: its name, if it should not be recognised from the files.
+        skip: files and folders that are neither labels nor photos.
+    """
+    path = Path(path)
+    if not path.exists():
+        raise InputError(f"{path}: no such file or folder")
+    found = Photos(None if photos is None else Path(photos), skip)
+    try:
+        kind = recognise(path, found.skip) if format is None else format_named(format)
+        if not kind.readable:
+            raise InputError(f"the format {kind.name} can be written but not read")
+        dataset: Dataset = kind.module.read(path, found)
+    except OSError as error:
+        raise InputError(f"{error.filename or path}: {error.strerror}") from None
+    if found.is_single:
+        own = [entry for entry in dataset.entries if entry.photo]
+        if not own:
+            raise InputError(f"{path} has no labels for {found.path}")
+        dataset = replace(dataset, entries=own)
+    dataset.format = dataset.format or kind.name
+    return dataset
+
+
+def unlabelled(photos: StrPath, skip: Iterable[Path] = ()) -> Dataset:
+    """The photos in a folder and its subfolders, or one photo, as a data set without objects."""
+    found = Photos(Path(photos), skip)
+    if not found.all:
+        raise InputError(f"{photos}: no photos here")
+    return Dataset([Entry(found.name_of(photo), _no_objects, photo) for photo in found.all])
+
+
+def write_labels(
+    labels: Dataset | LabelledPhoto | Iterable[LabelledPhoto], path: StrPath, format: str | None = None, **options: Any
+) -> list[str]:
+    """Write labels, and return a sentence for each thing that the format could not hold.
+
+    Args:
+        labels: what `read_labels` gave, or photos of your own: see `LabelledPhoto.of`.
+        path: a file, whose ending picks the format, or a folder.
+        format: a name in `FORMATS`. For a folder, the default is the format that was read, or COCO.
+        options: `tolerance`, how far in pixels a polygon may be from the curve; `rle`, to write COCO's objects as run
+            lengths; `crop`, to trim cut-outs to their objects.
+    """
+    dataset = (
+        labels if isinstance(labels, Dataset) else Dataset.of([labels] if isinstance(labels, LabelledPhoto) else labels)
+    )
+    writer = writer_for(dataset, Path(path), format, **options)
+    output, notes = Output(dataset, writer.target), Counter[str]()
+
+    def written(entry: Entry) -> Any:
+        encoded = writer.encode(entry.load(), entry)
+        output.write(encoded.files)
+        notes.update(encoded.notes)
+        return encoded.part
+
+    parts = map(written, dataset.entries)
+    output.write_documents(writer.finish(parts))
+    for _ in parts:  # a format of one file a photo has no use for them
+        pass
+    return worded(notes)
+
+
+def writer_for(dataset: Dataset, path: Path, format: str | None = None, **options: Any) -> Writer:
+    """The writer of `dataset` to `path`. The `options` are those of `Target`."""
+    if path.suffix.lower() in (".yaml", ".yml") and format in (None, "yolo"):
+        path, format = path.parent, "yolo"
+    kind, is_file = output_format(path, format, dataset.format or "coco")
+    if is_file and not kind.one_file and len(dataset) != 1:
+        raise InputError(f"{path} can hold one photo, and there are {len(dataset):,}: give a folder, and --format")
+    target = Target(path.parent, path.name, **options) if is_file else Target(path, **options)
+    checked_tolerance(target.tolerance)
+    writer: Writer = getattr(kind.module, kind.writer_name)(dataset, target)
+    return writer
+
+
+def _no_objects(entry: Entry) -> LabelledPhoto:
+    with blaming(entry.existing_photo()):
+        return LabelledPhoto(entry.name, *image_size(entry.existing_photo()))

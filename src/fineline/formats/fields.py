@@ -1,0 +1,156 @@
+"""Everything but geometry as plain JSON, under COCO's names. Formats that allow keys of one's own carry it so."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from fineline.errors import InputError
+from fineline.formats.model import Annotation, Category, Json, LabelledPhoto
+
+HEADER_FILE = "fineline.yaml"
+"""Holds a data set's classes and fields, beside the files of a format that has no place for them."""
+
+_HEADER_VERSION = 1
+
+
+def object_fields(item: Annotation) -> Json:
+    known = {
+        "id": item.id,
+        "score": item.score,
+        "iscrowd": 1 if item.crowd else None,
+        "keypoints": list(item.keypoints) or None,
+        "attributes": item.attributes or None,
+    }
+    return item.fields | {key: value for key, value in known.items() if value is not None}
+
+
+def annotation_from(fields: Json, **given: Any) -> Annotation:
+    """The inverse of `object_fields`. A known key with a value of an unexpected type stays an unknown field."""
+    rest = dict(fields)
+    keypoints = rest.get("keypoints")
+    known = {
+        "id": _take(rest, "id", (int, str)),
+        "score": _take(rest, "score", (int, float)),
+        "crowd": _take(rest, "iscrowd", (int, float, str)) in (1, "1"),
+        "attributes": _take(rest, "attributes", (dict,)) or {},
+        "keypoints": rest.pop("keypoints") if keypoints and is_numbers(keypoints) else (),
+    }
+    return Annotation(**known | given, fields=rest)
+
+
+def outlineless_fields(item: Annotation) -> Json:
+    """A box or points, for a format that has no place of its own for them."""
+    if item.box:
+        return {"box": list(item.box)}
+    return {"polyline" if item.joined else "points": [list(point) for point in item.points]} if item.points else {}
+
+
+def outlineless_from(fields: Json, **given: Any) -> Annotation:
+    """The inverse of `object_fields` and `outlineless_fields` together."""
+    rest = dict(fields)
+    box, line, points = (_take(rest, key, (list,)) for key in ("box", "polyline", "points"))
+    return annotation_from(rest, box=box and tuple(box), points=line or points or (), joined=bool(line), **given)
+
+
+def photo_fields(photo: LabelledPhoto) -> Json:
+    split = photo.splits[0] if len(photo.splits) == 1 else list(photo.splits) or None
+    return photo.fields | {key: value for key, value in {"id": photo.id, "split": split}.items() if value is not None}
+
+
+def with_photo_fields(photo: LabelledPhoto, fields: Json) -> LabelledPhoto:
+    """The inverse of `photo_fields`."""
+    rest = dict(fields)
+    number, split = _take(rest, "id", (int, str)), _take(rest, "split", (str, list)) or []
+    return replace(photo, id=number, splits=(split,) if isinstance(split, str) else tuple(map(str, split)), fields=rest)
+
+
+def category_fields(category: Category) -> Json:
+    return ({} if category.id is None else {"id": category.id}) | {"name": category.name} | category.fields
+
+
+def category_from(fields: Json) -> Category:
+    rest = dict(fields)
+    name = rest.pop("name")
+    return Category(str(name), _take(rest, "id", (int, str)), rest)
+
+
+def header_fields(categories: list[Category], fields: Json) -> Json:
+    return {"version": _HEADER_VERSION, "categories": list(map(category_fields, categories)), "fields": fields}
+
+
+def header_from(header: Json) -> tuple[list[Category], Json]:
+    if header["version"] > _HEADER_VERSION:
+        raise InputError("it was written by a newer Fineline: upgrade to read it")
+    return list(map(category_from, header["categories"])), dict(header["fields"])
+
+
+def read_header(folder: Path) -> tuple[list[Category], Json]:
+    path = folder / HEADER_FILE
+    if not path.is_file():
+        return [], {}
+    with blaming(path):
+        return header_from(load_yaml(path))
+
+
+def is_numbers(values: object) -> bool:
+    return isinstance(values, list) and all(isinstance(value, (int, float)) for value in values)
+
+
+def to_json(value: object, indent: int | None = None) -> str:
+    """JSON in ASCII, which reads the same whatever encoding a program assumes."""
+    return json.dumps(value, indent=indent, separators=(",", ": " if indent else ":"), default=_plain)
+
+
+def to_yaml(value: object) -> str:
+    import yaml
+
+    return yaml.safe_dump(value, allow_unicode=True, sort_keys=False)
+
+
+def load_yaml(path: Path, *, as_text: bool = False) -> Any:
+    """With `as_text`, every value stays as it was typed: the class `no` is not false."""
+    import yaml
+
+    try:
+        return yaml.load(path.read_bytes(), yaml.BaseLoader if as_text else yaml.SafeLoader)
+    except yaml.YAMLError as error:
+        raise InputError(f"not valid YAML: {' '.join(str(error).split())}") from None
+
+
+def read_lines(path: Path) -> list[str]:
+    """A text file's lines, stripped. It may be UTF-8 or UTF-16, with or without a byte-order mark."""
+    content = path.read_bytes()
+    return [line.strip() for line in content.decode(json.detect_encoding(content)).splitlines()]
+
+
+@contextmanager
+def blaming(place: object) -> Iterator[None]:
+    """Turn what a malformed file makes its reader raise into an `InputError` that starts with `place`."""
+    try:
+        yield
+    except InputError as error:
+        named = str(error).startswith(str(place))
+        raise InputError(str(error) if named else f"{place}: {error}") from None
+    except OSError as error:
+        raise InputError(f"{error.filename or place}: {error.strerror or error}") from None
+    except json.JSONDecodeError as error:
+        raise InputError(f"{place}: line {error.lineno}, column {error.colno}: not valid JSON: {error.msg}") from None
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise InputError(f"{place}: line {line} is not {error.encoding.upper()} text: save the file as UTF-8") from None
+    except KeyError as error:
+        raise InputError(f'{place}: "{error.args[0]}" is missing') from None
+    except (ValueError, TypeError, AttributeError, IndexError, OverflowError, RecursionError) as error:
+        raise InputError(f"{place}: a value has the wrong form ({error})") from None
+
+
+def _take(fields: Json, key: str, kinds: tuple[type, ...]) -> Any:
+    return fields.pop(key) if isinstance(fields.get(key), kinds) else None
+
+
+def _plain(value: Any) -> Any:
+    """NumPy's numbers and YAML's dates."""
+    return value.tolist() if hasattr(value, "tolist") else str(value)

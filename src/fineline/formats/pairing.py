@@ -1,0 +1,165 @@
+"""Finding the photo that each label file, or each name in one, belongs to."""
+
+import os
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from itertools import takewhile
+from pathlib import Path
+
+from fineline.errors import InputError
+from fineline.formats.model import Entry
+from fineline.images import find_photos, is_junk
+
+_PHOTO_FOLDERS = ("images", "JPEGImages")
+_GENERIC_FOLDERS = {"", ".", "..", "images", "jpegimages", "photos", "labels", "masks", "annotations"}
+
+
+class Photos:
+    """The photos in a folder and its subfolders, or one photo, or none at all.
+
+    Files and folders in `skip` are not photos, though they may be pictures: masks, or the output of a run.
+    """
+
+    def __init__(self, path: Path | None, skip: Iterable[Path] = ()) -> None:
+        if path is not None and not path.exists():
+            raise InputError(f"{path}: no such file or folder")
+        self.path = path
+        self.is_single = path is not None and path.is_file()
+        self.skip = list(skip)
+
+    def __bool__(self) -> bool:
+        return self.path is not None
+
+    def near(self, *folders: Path) -> "Photos":
+        """These photos or, if none were given, those in the first of `folders` that exists."""
+        return self if self else Photos(next(filter(Path.is_dir, folders), None), self.skip)
+
+    def without(self, paths: Iterable[Path]) -> "Photos":
+        return Photos(self.path, [*self.skip, *paths])
+
+    @cached_property
+    def folder(self) -> Path:
+        """What names are relative to. In a data set's own folder, that is the subfolder with the photos."""
+        path = self.path or Path()
+        if self.is_single:
+            return path.parent
+        inner = [path / name for name in _PHOTO_FOLDERS if (path / name).is_dir()]
+        return inner[0] if inner and not find_photos(path) else path
+
+    @cached_property
+    def all(self) -> list[Path]:
+        if self.path is None or self.is_single:
+            return [self.path] if self.path else []
+        real = self.folder.resolve()
+        inside = [path.relative_to(real) for path in map(_real, self.skip) if real in path.parents]
+        skipped = {self.folder / path for path in inside}
+        found = find_photos(self.folder, recursive=True)
+        return [photo for photo in found if skipped.isdisjoint((photo, *photo.parents))] if skipped else found
+
+    def name_of(self, photo: Path) -> str:
+        return photo.relative_to(self.folder).as_posix()
+
+    def pair(self, entries: Sequence[Entry], names: Sequence[str]) -> None:
+        """Set each entry's `photo`, or its `problem`. Its name in `names` is the photo's, or a label file's."""
+        if self.is_single and len(entries) == 1:
+            entries[0].photo = self.path
+            return
+        claims: dict[Path, list[tuple[tuple[int, int], Entry]]] = defaultdict(list)
+        own_folder = self._own_folder(names)
+        for entry, name in zip(entries, names, strict=True):
+            rank, photos = self._candidates(name, own_folder)
+            if len(photos) == 1:
+                claims[photos[0]].append((rank, entry))
+            elif photos:
+                first, second = map(self.name_of, photos[:2])
+                entry.problem = f"it could belong to {first} or {second}: put the photo's whole name in its own"
+            elif self:
+                entry.problem = f"its photo was not found in {self.path}"
+        for photo, rivals in claims.items():
+            best = max(rank for rank, _ in rivals)
+            for rank, entry in rivals:
+                entry.photo = photo if rank == best else None
+
+    def find(self, name: str) -> Path | None:
+        """The one photo called `name`, with or without its ending."""
+        _, photos = self._candidates(name, ())
+        return photos[0] if len(photos) == 1 else None
+
+    def by_number(self) -> dict[str, Path]:
+        """The photos by the number that ends their name, without leading zeros, where no other has the same."""
+        numbered = defaultdict(list)
+        for photo in self.all:
+            if digits := re.search(r"\d+$", photo.stem):
+                numbered[str(int(digits[0]))].append(photo)
+        return {number: photos[0] for number, photos in numbered.items() if len(photos) == 1}
+
+    @cached_property
+    def _index(self) -> tuple[dict[str, list[Path]], dict[str, list[Path]]]:
+        by_name, by_stem = defaultdict(list), defaultdict(list)
+        for photo in self.all:
+            by_name[_key(photo.name)].append(photo)
+            by_stem[_key(photo.stem)].append(photo)
+        return by_name, by_stem
+
+    def _own_folder(self, names: Sequence[str]) -> tuple[str, ...]:
+        """The photo folder's own name, if the labels use it too: `val/1.jpg` is not the photo of `train/1.txt`."""
+        own = _folders(self.folder.resolve().as_posix() + "/")[-1:]
+        return own if any(_folders(name)[-1:] == own for name in names) else ()
+
+    def _candidates(self, name: str, own_folder: tuple[str, ...]) -> tuple[tuple[int, int], list[Path]]:
+        """The photos that fit best, and how well: by shared folders, then by how exactly the file name fits."""
+        file = name.replace("\\", "/").rpartition("/")[2]
+        stem, folders = file.rpartition(".")[0] or file, _folders(name)
+        by_name, by_stem = self._index
+        ranked = defaultdict(list)
+        for order, (index, wanted) in enumerate([(by_name, stem), (by_name, file), (by_stem, file), (by_stem, stem)]):
+            for photo in index.get(_key(wanted), ()):
+                theirs = own_folder + (() if photo.parent == self.folder else _folders(self.name_of(photo)))
+                shared = len(common_start([folders[::-1], theirs[::-1]]))
+                if shared or not (folders and theirs):
+                    exact = wanted in (photo.name, photo.stem)
+                    ranked[2 * shared + (folders == theirs), exact - 2 * order].append(photo)
+        best = max(ranked, default=(0, 0))
+        return best, ranked.get(best, [])
+
+
+def files_under(path: Path, suffixes: tuple[str, ...], skip: Iterable[Path] = ()) -> list[Path]:
+    """The files with these endings in a folder and its subfolders, in order and without junk; or the one file."""
+    if not path.is_dir():
+        return [path]
+    skipped = {_real(item) for item in skip}
+    skipped_names = {item.name for item in skipped}
+    found = []
+    for folder, subfolders, files in os.walk(path, followlinks=True):
+        base = Path(folder)
+        ignored = {name for name in (*subfolders, *files) if name in skipped_names and _real(base / name) in skipped}
+        subfolders[:] = [name for name in subfolders if _is_new(base, name) and name not in ignored]
+        found += [base / n for n in files if n.lower().endswith(suffixes) and not is_junk(n) and n not in ignored]
+    return sorted(found)
+
+
+def common_start(paths: Iterable[Sequence[str]]) -> list[str]:
+    """The first folders, that all of `paths` share."""
+    return [names[0] for names in takewhile(lambda names: len(set(names)) == 1, zip(*paths, strict=False))]
+
+
+def _is_new(folder: Path, name: str) -> bool:
+    """Whether a subfolder is neither junk nor a link back up."""
+    return not is_junk(name) and not folder.resolve().is_relative_to((folder / name).resolve())
+
+
+def _real(path: Path) -> Path:
+    """The path with links in its folders followed. A file that is itself a link keeps its place."""
+    return path.resolve() if path.is_dir() else path.parent.resolve() / path.name
+
+
+def _key(name: str) -> str:
+    """macOS stores é as two code points, and Windows ignores case."""
+    return unicodedata.normalize("NFC", name).casefold()
+
+
+def _folders(name: str) -> tuple[str, ...]:
+    return tuple(part for part in _key(name).replace("\\", "/").split("/")[:-1] if part not in _GENERIC_FOLDERS)
