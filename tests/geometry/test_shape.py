@@ -50,6 +50,13 @@ def test_parts_are_the_connected_pieces_with_their_own_holes(seed):
     assert sorted(part.tobytes() for part in parts) == sorted((labels == n + 1).tobytes() for n in range(count))
 
 
+@pytest.mark.parametrize("seed", range(10))
+def test_runs_are_the_masks(seed):
+    shape = Shape([Ring(np.random.default_rng(seed).uniform(-10, 40, (9, 2)))], 30, 25)
+    rows, changes = np.nonzero(np.diff(shape.mask(), prepend=False, append=False))
+    assert [array.tolist() for array in shape.runs()] == [rows[::2].tolist(), changes.reshape(-1, 2).tolist()]
+
+
 def test_nested_rings_and_a_stray_hole():
     outer, island = Ring.from_polygon(square(0, 20)), Ring.from_polygon(square(4, 16))
     lake, pond, stray = (Ring.from_polygon(square(*ends), True) for ends in [(2, 18), (6, 14), (22, 25)])

@@ -29,13 +29,18 @@ class Polygons(NamedTuple):
         following[self.starts[1:] - 1] = self.starts[:-1]
         return following
 
-    def paint(self, canvas: np.ndarray, x: int, y: int) -> None:
-        """Set the pixels of `canvas` (H, W) bool whose centres are inside. Its first pixel is the image's (x, y).
+    def runs(self, x: int, y: int, width: int, height: int) -> tuple[np.ndarray, np.ndarray]:
+        """The runs of pixels whose centres are inside, in a window: their rows (R,), and first and stop columns (R, 2).
 
-        A centre exactly on a border belongs to the right or below, so neighbours never overlap or leave a gap.
+        Both count from the window's first pixel, (x, y). A centre exactly on a border belongs to the right or below,
+        so neighbours never overlap or leave a gap.
         """
-        rows, xs, _ = self._crossings(np.arange(len(canvas)) + (y + 0.5))
-        _paint_runs(canvas, rows, xs - x)
+        rows, xs, _ = self._crossings(np.arange(height) + (y + 0.5))
+        return _whole_runs(rows, xs - x, width)
+
+    def paint(self, canvas: np.ndarray, x: int, y: int) -> None:
+        """Set the pixels of `runs` in `canvas` (H, W) bool, whose first pixel is the image's (x, y)."""
+        _paint_runs(canvas, *self.runs(x, y, canvas.shape[1], canvas.shape[0]))
 
     def coverage(self, x: int, y: int, width: int, height: int) -> np.ndarray:
         """The covered share (height, width) float32 of each pixel in the window that starts at (x, y)."""
@@ -108,9 +113,23 @@ def _cross(
 
 
 @njit(cache=True, nogil=True)
-def _paint_runs(canvas: np.ndarray, rows: np.ndarray, xs: np.ndarray) -> None:
+def _whole_runs(rows: np.ndarray, xs: np.ndarray, width: int) -> tuple[np.ndarray, np.ndarray]:
+    run_rows, columns, count = np.empty(len(rows) // 2, np.int64), np.empty((len(rows) // 2, 2), np.int64), 0
     for i in range(0, len(rows), 2):
-        canvas[rows[i], max(math.ceil(xs[i] - 0.5), 0) : max(math.ceil(xs[i + 1] - 0.5), 0)] = True
+        first, stop = max(math.ceil(xs[i] - 0.5), 0), min(math.ceil(xs[i + 1] - 0.5), width)
+        if first >= stop:
+            continue
+        if not (count and run_rows[count - 1] == rows[i] and columns[count - 1, 1] == first):
+            run_rows[count], columns[count, 0] = rows[i], first
+            count += 1
+        columns[count - 1, 1] = stop
+    return run_rows[:count], columns[:count]
+
+
+@njit(cache=True, nogil=True)
+def _paint_runs(canvas: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> None:
+    for run in range(len(rows)):
+        canvas[rows[run], columns[run, 0] : columns[run, 1]] = True
 
 
 @njit(cache=True, nogil=True)

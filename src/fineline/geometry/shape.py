@@ -163,6 +163,12 @@ class Shape:
         self._outline.paint(canvas, x, y)
         return canvas
 
+    def runs(self) -> tuple[np.ndarray, np.ndarray]:
+        """`mask()` as runs, without a raster: their rows (R,), and first and stop columns (R, 2), in reading order."""
+        _, top, _, height = self._window()
+        rows, columns = self._outline.runs(0, top, self.width, height)
+        return rows + top, columns
+
     def crop(self) -> tuple[np.ndarray, int, int]:
         """The smallest piece (h, w) of `mask()` that holds the object, and the x and y of its first pixel.
 
