@@ -1,0 +1,1 @@
+"""The annotator: a server on this computer only, and the page (in `page/`) that it serves."""

@@ -1,0 +1,151 @@
+// What drawing and pointing need to know of a list of rings. Rings never change, so each list is measured once.
+
+import { beziers, distance, pointOn } from "./spline.js";
+
+/** @import {Bezier, Bounds, Outline, Point, Ring} from "../types.js" */
+/** @typedef {{segments: Bezier[][], path: Path2D, bounds: Bounds, size: number}} Figure `size` counts segments. */
+
+/** @type {WeakMap<Ring[], Figure>} */
+const figures = new WeakMap();
+const probe = /** @type {OffscreenCanvasRenderingContext2D} */ (new OffscreenCanvas(1, 1).getContext("2d"));
+
+/** @type {(rings: Ring[]) => Figure} */
+export function figureOf(rings) {
+  let figure = figures.get(rings);
+  if (!figure) {
+    const segments = rings.map(beziers);
+    const all = segments.flat();
+    figure = { segments, path: pathOf(segments), bounds: boundsOf(all.flat()), size: all.length };
+    figures.set(rings, figure);
+  }
+  return figure;
+}
+
+/** @type {WeakMap<Bounds, Ring[]>} */
+const boxRings = new WeakMap();
+
+/**
+ * An object's rings or, for an imported box that has no outline yet, that box.
+ * @type {(outline: Outline) => Ring[]}
+ */
+export function shownRings({ rings, fields }) {
+  const box = fields?.box;
+  if (rings.length || !Array.isArray(box)) return rings;
+  const [left, top, right, bottom] = box;
+  /** @type {Point[]} */
+  const points = [
+    [left, top],
+    [right, top],
+    [right, bottom],
+    [left, bottom],
+  ];
+  const shown = boxRings.get(box) ?? [{ points, corners: [0, 1, 2, 3] }];
+  boxRings.set(box, shown);
+  return shown;
+}
+
+/** @type {(segments: Bezier[][]) => Path2D} */
+function pathOf(segments) {
+  const path = new Path2D();
+  for (const ring of segments) {
+    path.moveTo(...ring[0][0]);
+    for (const [, a, b, to] of ring) path.bezierCurveTo(a[0], a[1], b[0], b[1], to[0], to[1]);
+    path.closePath();
+  }
+  return path;
+}
+
+/** @type {(points: Point[]) => Bounds} */
+export function boundsOf(points) {
+  let [left, top, right, bottom] = [Infinity, Infinity, -Infinity, -Infinity];
+  for (const [x, y] of points) {
+    left = Math.min(left, x);
+    top = Math.min(top, y);
+    right = Math.max(right, x);
+    bottom = Math.max(bottom, y);
+  }
+  return [left, top, right, bottom];
+}
+
+/** @type {(a: Bounds, b: Bounds) => boolean} */
+export const overlap = (a, b) => a[0] <= b[2] && b[0] <= a[2] && a[1] <= b[3] && b[1] <= a[3];
+
+/** @type {(point: Point, reach: number) => Bounds} */
+const around = ([x, y], reach) => [x - reach, y - reach, x + reach, y + reach];
+
+/** @type {(rings: Ring[], point: Point) => boolean} */
+export const contains = (rings, [x, y]) => probe.isPointInPath(figureOf(rings).path, x, y, "evenodd");
+
+/**
+ * The smallest outline that the point is in, or within `reach` of.
+ * @template {Outline} T
+ * @param {T[]} outlines
+ * @param {Point} point
+ * @param {number} reach
+ * @returns {T | undefined}
+ */
+export function outlineAt(outlines, point, reach) {
+  const extent = (/** @type {Outline} */ outline) => {
+    const [left, top, right, bottom] = figureOf(shownRings(outline)).bounds;
+    return (right - left) * (bottom - top);
+  };
+  return outlines
+    .filter((outline) => overlap(figureOf(shownRings(outline)).bounds, around(point, reach)))
+    .sort((a, b) => extent(a) - extent(b))
+    .find((outline) => contains(shownRings(outline), point) || placeNear(shownRings(outline), point, reach));
+}
+
+/** @type {(rings: Ring[], point: Point, reach: number) => {ring: number, index: number} | null} */
+export function handleNear(rings, point, reach) {
+  let nearest = null;
+  for (const [ring, segments] of figureOf(rings).segments.entries()) {
+    for (const [index, [at]] of segments.entries()) {
+      const gap = distance(at, point);
+      if (gap < reach) [nearest, reach] = [{ ring, index }, gap];
+    }
+  }
+  return nearest;
+}
+
+/**
+ * The nearest place on the curve, if it is within `reach`.
+ * @type {(rings: Ring[], point: Point, reach: number) => {ring: number, segment: number, t: number, at: Point} | null}
+ */
+export function placeNear(rings, point, reach) {
+  let nearest = null;
+  for (const [ring, segments] of figureOf(rings).segments.entries()) {
+    for (const [segment, curve] of segments.entries()) {
+      if (!overlap(boundsOf(curve), around(point, reach))) continue;
+      const t = nearestParameter(curve, point);
+      const at = pointOn(curve, t);
+      if (distance(at, point) < reach) [nearest, reach] = [{ ring, segment, t, at }, distance(at, point)];
+    }
+  }
+  return nearest;
+}
+
+/**
+ * Never quite 0 or 1, where there is a handle already.
+ * @type {(curve: Bezier, point: Point) => number}
+ */
+function nearestParameter(curve, point) {
+  let best = 0.5;
+  for (const step of [1 / 16, 1 / 256, 1 / 4096]) {
+    const centre = best;
+    for (let k = -8; k <= 8; k++) {
+      const t = Math.min(0.999, Math.max(0.001, centre + k * step));
+      if (distance(pointOn(curve, t), point) < distance(pointOn(curve, best), point)) best = t;
+    }
+  }
+  return best;
+}
+
+/**
+ * The rings that remain when one goes: a part takes its holes with it, and a hole its islands.
+ * @type {(rings: Ring[], index: number) => Ring[]}
+ */
+export function withoutRing(rings, index) {
+  const gone = [rings[index]];
+  const { segments } = figureOf(rings);
+  return rings.filter((_, i) => i !== index && !segments[i].every((segment) => contains(gone, pointOn(segment, 0.5))));
+}

@@ -1,0 +1,36 @@
+// Starts the page.
+
+import { get, messageOf } from "./api.js";
+import { mountCommands } from "./commands.js";
+import { Editor } from "./editor.js";
+import { mountBars } from "./panels/bars.js";
+import { mountDialogs } from "./panels/dialogs.js";
+import { element } from "./panels/dom.js";
+import { mountFilmstrip } from "./panels/filmstrip.js";
+import { mountLabelList } from "./panels/label-list.js";
+import { mountObjectList } from "./panels/object-list.js";
+import { PointerInput } from "./stage/pointer.js";
+import { mountStage } from "./stage/stage.js";
+
+/** @type {import("./types.js").Folder} */
+const folder = await get("/api/folder").catch((error) => {
+  element("notice").textContent = messageOf(error);
+  throw error;
+});
+
+export const editor = new Editor(folder);
+editor.photo = folder.photos.find(({ key }) => `#${key}` === location.hash) ?? editor.photo;
+
+for (const mount of [mountStage, mountBars, mountFilmstrip, mountLabelList, mountObjectList, mountDialogs])
+  mount(editor);
+mountCommands(editor, new PointerInput(editor));
+
+// Opening the photo has already reported whatever would make this fail.
+const refresh = () => editor.refresh().catch(() => {});
+addEventListener("focus", refresh);
+addEventListener("beforeunload", (event) => {
+  if (editor.unsaved.length || editor.sheet?.state.draft) event.preventDefault();
+});
+
+await editor.open(editor.photo);
+void refresh();

@@ -1,0 +1,164 @@
+// Drawing on one of the stage's canvases, at the screen's own density. Widths and radii are in CSS pixels.
+
+import { figureOf, overlap } from "../curves/figure.js";
+import { distance } from "../curves/spline.js";
+
+/** @import {Point, Prompt, Ring} from "../types.js" */
+/** @import {View} from "./view.js" */
+/** @typedef {{color: string, fill?: number, width?: number, dashed?: boolean, halo?: boolean}} Look */
+
+const INK = "#0c0e12";
+const POSITIVE = "#2fd27a";
+const NEGATIVE = "#ff5468";
+/** Handles that would be drawn closer than this are left out until the user zooms in. */
+const HANDLE_GAP = 7;
+/** From this scale on, pixels are drawn as squares. */
+const PIXELATED_SCALE = 6;
+
+export class Painter {
+  /**
+   * @param {HTMLCanvasElement} canvas
+   * @param {View} view
+   */
+  constructor(canvas, view) {
+    this.canvas = canvas;
+    this.view = view;
+    this.context = /** @type {CanvasRenderingContext2D} */ (canvas.getContext("2d"));
+  }
+
+  clear() {
+    const [width, height] = [this.view.width, this.view.height].map((side) => Math.round(side * devicePixelRatio));
+    if (this.canvas.width !== width || this.canvas.height !== height) Object.assign(this.canvas, { width, height });
+    this.context.reset();
+  }
+
+  #inPhotoUnits() {
+    const [{ scale, x, y }, density] = [this.view, devicePixelRatio];
+    this.context.setTransform(scale * density, 0, 0, scale * density, x * density, y * density);
+  }
+
+  #inScreenUnits() {
+    this.context.setTransform(devicePixelRatio, 0, 0, devicePixelRatio, 0, 0);
+  }
+
+  /** @param {ImageBitmap[]} levels */
+  picture(levels) {
+    const { photo, scale } = this.view;
+    const level = levels.findLast(({ width }) => width >= photo.width * scale * devicePixelRatio) ?? levels[0];
+    if (!level) return;
+    this.#inPhotoUnits();
+    this.context.imageSmoothingEnabled = scale < PIXELATED_SCALE;
+    this.context.drawImage(level, 0, 0, photo.width, photo.height);
+  }
+
+  /**
+   * @param {Ring[]} rings
+   * @param {Look} look
+   */
+  outline(rings, { color, fill = 0, width = 1.5, dashed = false, halo = false }) {
+    const { context, view } = this;
+    const { path, bounds } = figureOf(rings);
+    if (!overlap(bounds, view.bounds)) return;
+    this.#inPhotoUnits();
+    context.lineJoin = "round";
+    if (fill) {
+      Object.assign(context, { globalAlpha: fill, fillStyle: color });
+      context.fill(path, "evenodd");
+    }
+    if (halo) {
+      Object.assign(context, { globalAlpha: 0.45, strokeStyle: INK, lineWidth: (width + 2) / view.scale });
+      context.stroke(path);
+    }
+    Object.assign(context, { globalAlpha: 1, strokeStyle: color, lineWidth: width / view.scale });
+    context.setLineDash(dashed ? [5 / view.scale, 4 / view.scale] : []);
+    context.stroke(path);
+    context.setLineDash([]);
+  }
+
+  /**
+   * @param {Point} at
+   * @param {{corner?: boolean, color?: string, radius?: number}} look
+   */
+  handle(at, { corner = false, color = "#fff", radius = 3.5 }) {
+    this.#inScreenUnits();
+    this.context.beginPath();
+    this.#traceHandle(this.view.toScreen(at), corner, radius);
+    this.#paintHandles(color);
+  }
+
+  /** @param {Ring[]} rings */
+  handles(rings) {
+    const { width, height } = this.view;
+    this.#inScreenUnits();
+    for (const [r, segments] of figureOf(rings).segments.entries()) {
+      const corners = new Set(rings[r].corners);
+      /** @type {Point} */
+      let last = [Infinity, Infinity];
+      for (const [i, [at]] of segments.entries()) {
+        const screen = this.view.toScreen(at);
+        if (distance(screen, last) < HANDLE_GAP) continue;
+        last = screen;
+        if (!overlap([...screen, ...screen], [-8, -8, width + 8, height + 8])) continue;
+        this.context.beginPath();
+        this.#traceHandle(screen, corners.has(i), 3.25);
+        this.#paintHandles("#fff");
+      }
+    }
+  }
+
+  /** @type {(screen: Point, corner: boolean, radius: number) => void} */
+  #traceHandle([x, y], corner, radius) {
+    if (corner) this.context.rect(x - radius, y - radius, 2 * radius, 2 * radius);
+    else this.context.arc(x, y, radius, 0, 2 * Math.PI);
+  }
+
+  /** @param {string} color */
+  #paintHandles(color) {
+    Object.assign(this.context, { fillStyle: color, strokeStyle: INK, lineWidth: 1 });
+    this.context.fill();
+    this.context.stroke();
+  }
+
+  /** @param {Prompt} prompt */
+  prompt({ kind, points, positive }) {
+    const screen = points.map((point) => this.view.toScreen(point));
+    const [first, last] = [screen[0], screen[screen.length - 1]];
+    const color = positive ? POSITIVE : NEGATIVE;
+    const path = new Path2D();
+    this.#inScreenUnits();
+    if (kind === "box") {
+      path.rect(...first, last[0] - first[0], last[1] - first[1]);
+      this.#stroke(path, "#0c0e1280", 3);
+      return this.#stroke(path, "#fff", 1.25);
+    }
+    for (const point of kind === "click" ? [first, first] : screen) path.lineTo(...point);
+    if (kind !== "click") {
+      this.#stroke(path, "#fff", 6);
+      return this.#stroke(path, color, 3.5);
+    }
+    this.context.beginPath();
+    this.context.arc(...first, 7, 0, 2 * Math.PI);
+    Object.assign(this.context, { fillStyle: color, strokeStyle: "#fff", lineWidth: 1.5 });
+    this.context.fill();
+    this.context.stroke();
+    this.#stroke(new Path2D(`M${first[0] - 3} ${first[1]}h6${positive ? "m-3 -3v6" : ""}`), "#fff", 1.5);
+  }
+
+  /**
+   * Lines across the whole stage, to line a box's corner up with an object's edges.
+   * @param {Point} at
+   */
+  crosshair(at) {
+    const [x, y] = this.view.toScreen(at);
+    const path = new Path2D(`M${x} 0V${this.view.height}M0 ${y}H${this.view.width}`);
+    this.#inScreenUnits();
+    this.#stroke(path, "#0c0e1240", 3);
+    this.#stroke(path, "#ffffffb0", 1);
+  }
+
+  /** @type {(path: Path2D, color: string, width: number) => void} */
+  #stroke(path, color, width) {
+    Object.assign(this.context, { strokeStyle: color, lineWidth: width, lineCap: "round", lineJoin: "round" });
+    this.context.stroke(path);
+  }
+}

@@ -1,0 +1,82 @@
+// The stage's three canvases: the photo, the shapes at rest, and whatever the tool is doing.
+
+import { shownRings } from "../curves/figure.js";
+import { element, whenChanged } from "../panels/dom.js";
+import { Painter } from "./painter.js";
+import { ShapeLayer } from "./shape-layer.js";
+
+/** @import {Editor} from "../editor.js" */
+/** @import {Ring} from "../types.js" */
+/** @import {Look} from "./painter.js" */
+
+/** @param {Editor} editor */
+export function mountStage(editor) {
+  const { view, labels } = editor;
+  const surface = element("surface");
+  const [photoCanvas, shapeCanvas, toolCanvas] = surface.querySelectorAll("canvas");
+  const photoPainter = new Painter(photoCanvas, view);
+  const toolPainter = new Painter(toolCanvas, view);
+  const shapeLayer = new ShapeLayer(shapeCanvas, view);
+  /** @type {Map<Ring[], Look>} */
+  let looks = new Map();
+
+  const drawPhoto = whenChanged(
+    () => [editor.picture, view.signature],
+    () => {
+      photoPainter.clear();
+      photoPainter.picture(editor.picture);
+    },
+  );
+
+  const offers = () => editor.tools.offers.offers;
+  const updateLooks = whenChanged(
+    () => [
+      editor.sheet?.state.shapes,
+      editor.hidden,
+      editor.selection,
+      labels.all,
+      editor.tool?.held?.()?.id,
+      offers(),
+    ],
+    () => {
+      const held = editor.tool?.held?.()?.id;
+      looks = new Map();
+      for (const shape of editor.visible.filter(({ id }) => id !== held)) {
+        const [color, dashed] = [labels.color(shape.label), !shape.rings.length];
+        const selected = editor.selection.has(shape.id);
+        looks.set(shownRings(shape), {
+          color,
+          dashed,
+          fill: dashed ? 0 : selected ? 0.4 : 0.2,
+          width: selected ? 2.5 : 1.5,
+        });
+      }
+      for (const { rings } of offers() ?? []) looks.set(rings, { color: "#fff", fill: 0.06, width: 1.25 });
+    },
+  );
+
+  function render() {
+    drawPhoto();
+    updateLooks();
+    shapeLayer.show(looks);
+    toolPainter.clear();
+    const pointed = editor.shapes.find(({ id }) => id === editor.pointed && id !== editor.tool?.held?.()?.id);
+    if (pointed)
+      toolPainter.outline(shownRings(pointed), { color: labels.color(pointed.label), fill: 0.18, width: 2.5 });
+    editor.tool?.draw(toolPainter);
+  }
+
+  new ResizeObserver(([{ contentRect }]) => {
+    view.resize(contentRect.width, contentRect.height);
+    render();
+    editor.changed();
+  }).observe(surface);
+
+  // Moving the window to a screen of another density resizes nothing.
+  (function watchDensity() {
+    matchMedia(`(resolution: ${devicePixelRatio}dppx)`).addEventListener("change", watchDensity, { once: true });
+    editor.changed();
+  })();
+
+  editor.renderers.push(render);
+}

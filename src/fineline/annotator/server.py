@@ -1,0 +1,47 @@
+"""Running the annotator on this computer's loopback address."""
+
+import errno
+import socket
+from collections.abc import Callable
+
+import uvicorn
+
+from fineline.annotator.app import create_app
+from fineline.annotator.folder import Folder
+from fineline.annotator.scenes import Loader, Scenes
+from fineline.errors import InputError
+
+ADDRESS = "127.0.0.1"
+USUAL_PORT = 8421
+"""Tried first, so that a tab that was left open finds a restarted server and saves what it still holds."""
+
+
+def serve(folder: Folder, load: Loader, port: int | None, on_listening: Callable[[str], None]) -> None:
+    """Serve until interrupted. `on_listening` is given the page's address once a browser can connect to it."""
+    scenes = Scenes(load)
+    config = uvicorn.Config(
+        create_app(folder, scenes),
+        log_level="warning",
+        ws="none",
+        lifespan="off",
+        proxy_headers=False,
+        timeout_keep_alive=600,
+        timeout_graceful_shutdown=2,
+    )
+    with _listen(port) as listener:
+        on_listening("http://{}:{}/".format(*listener.getsockname()))
+        scenes.start()
+        uvicorn.Server(config).run([listener])
+
+
+def _listen(port: int | None) -> socket.socket:
+    try:
+        listener = socket.create_server((ADDRESS, USUAL_PORT if port is None else port))
+    except OSError as error:
+        if port is None:
+            return _listen(0)
+        cause = "is in use" if error.errno == errno.EADDRINUSE else f"cannot be opened ({error.strerror})"
+        raise InputError(f"port {port} {cause}: choose another with --port") from None
+    # Connections inherit this. Without it, each small reply would wait 40 ms for an acknowledgement.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener

@@ -1,0 +1,49 @@
+"""`fineline annotate`: label a folder in the browser."""
+
+import os
+import threading
+import webbrowser
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+if TYPE_CHECKING:
+    from fineline.segmentation import Model
+
+
+def annotate(
+    folder: Annotated[Path, typer.Argument(help="A folder of photos. Its subfolders are included.")],
+    masks: Annotated[Path | None, typer.Option(help="Existing labels to start from, in any format.")] = None,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", help="The folder to save outlines in, if not beside the photos.")
+    ] = None,
+    port: Annotated[int | None, typer.Option(min=0, max=65535, help="By default 8421, or any free one.")] = None,
+    browser: Annotated[bool, typer.Option(help="Open the page in the browser.")] = True,
+    model: Annotated[str, typer.Option(help="tiny, small, a folder of weights, or a YOLO network.")] = "tiny",
+    device: Annotated[str, typer.Option(help="cpu, or cuda with the torch extra.")] = "cpu",
+) -> None:
+    """Label a folder of photos in the browser, with clicks, lines and editable curves."""
+    from fineline.annotator.folder import Folder
+    from fineline.annotator.server import serve
+
+    opened = Folder(folder, output, masks)
+
+    def load(report: Callable[[str], None]) -> "Model":
+        from fineline.segmentation import load_model
+
+        return load_model(model, device=device, report=report)
+
+    def announce(address: str) -> None:
+        count = len(opened.photos)
+        typer.echo(f"Labelling {count:,} photo{'s' * (count != 1)} at {address}")
+        typer.echo(f"Every edit is saved in {typer.format_filename(opened.saves)}. Press Ctrl+C to stop.")
+        for note in opened.notes:
+            typer.echo(note, err=True)
+        if opened.saves.exists() and not os.access(opened.saves, os.W_OK):
+            typer.echo("That folder is read-only: give another with --output, or nothing can be saved.", err=True)
+        if browser:
+            threading.Thread(target=webbrowser.open, args=(address,), daemon=True).start()
+
+    serve(opened, load, port, announce)
