@@ -6,6 +6,7 @@ from fineline.errors import InputError
 from fineline.geometry import Shape
 from fineline.geometry.ring import checked_tolerance
 from fineline.images import ImageLike, as_image
+from fineline.refinement.default import refine_default
 from fineline.refinement.inputs import as_shapes
 from fineline.refinement.paper import PaperConstants, refine_paper
 
@@ -48,4 +49,4 @@ def refine(
     shapes = as_shapes(masks, pixels.shape[1], pixels.shape[0])
     if method == "paper":
         return refine_paper(pixels, shapes, constants or PaperConstants(), threads)
-    return refine_paper(pixels, shapes, PaperConstants(), threads)  # dispatch: the default method goes here
+    return refine_default(pixels, shapes, tolerance=tolerance, threads=threads)

@@ -1,0 +1,206 @@
+"""Fitting a cubic B-spline with few control points to a sampled outline, within a tolerance at every sample.
+
+Each arc between two corners is fitted on its own. It starts straight, or as a loop of four knots, and gains a knot
+in each span that misses a sample. Between rounds every sample's parameter slides towards its nearest point.
+"""
+
+import math
+from typing import NamedTuple, Self
+
+import numpy as np
+from numba import njit
+
+from fineline.errors import InputError
+from fineline.geometry.splines import edge_matrix, least_squares
+
+PIN = 1e7
+"""The weight of an arc's end, against a sample's of at most 1."""
+
+
+class Spline(NamedTuple):
+    """Control points (K, 2), corners (K,) and spans (K,) as in `Ring`. An open one starts and ends at a corner."""
+
+    points: np.ndarray
+    corners: np.ndarray
+    spans: np.ndarray
+
+    def reversed(self) -> Self:
+        return type(self)(self.points[::-1], self.corners[::-1], np.roll(self.spans[::-1], -1))
+
+
+def fit_spline(
+    points: np.ndarray, corners: np.ndarray, tolerances: np.ndarray, weights: np.ndarray, closed: bool
+) -> Spline:
+    """The spline that passes within `tolerances` (N,) pixels of `points` (N, 2), and exactly through `corners` (N,).
+
+    Within that, it keeps nearest to the points with the greatest `weights` (N,), which are in (0, 1].
+    """
+    if not len(points) == len(corners) == len(tolerances) == len(weights) >= (4 if closed else 2):
+        raise InputError("a fit needs a corner flag, a tolerance and a weight for each of its 2 points, or 4 if closed")
+    samples = np.column_stack([points, tolerances, weights]).astype(np.float64, copy=False)
+    return Spline(*_fit(samples, np.ascontiguousarray(corners, bool), bool(closed)))
+
+
+@njit(cache=True, nogil=True)
+def _fit(samples: np.ndarray, corners: np.ndarray, closed: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """`samples` is (N, 4): x, y, tolerance and weight."""
+    count, start = len(samples), 0
+    while closed and start < count and not corners[start]:
+        start += 1
+    smooth = closed and start == count
+    points, sharp, spans = np.empty((count + 1, 2)), np.zeros(count + 1, np.bool_), np.empty(count + 1)
+    arc, length, used = np.empty((count + 1, 4)), 0, 0
+    last = count if closed else count - 1
+    for step in range(last + 1):
+        i = (start + step) % count
+        for column in range(4):
+            arc[length, column] = samples[i, column]
+        length += 1
+        if step == last or (step > 0 and corners[i]):
+            fitted, intervals = _fit_arc(arc[:length], smooth)
+            sharp[used] = not smooth
+            for k in range(len(fitted) - (0 if smooth else 1)):
+                points[used, 0], points[used, 1], spans[used] = fitted[k, 0], fitted[k, 1], intervals[k]
+                used += 1
+            for column in range(4):
+                arc[0, column] = samples[i, column]
+            length = 1
+    if not closed:
+        points[used, 0], points[used, 1], spans[used], sharp[used] = arc[0, 0], arc[0, 1], 1.0, True
+        used += 1
+    return points[:used], sharp[:used], spans[:used]
+
+
+@njit(cache=True, nogil=True)
+def _fit_arc(arc: np.ndarray, loop: bool) -> tuple[np.ndarray, np.ndarray]:
+    """The control points and spans for `arc` (N, 4). A `loop` ends on its first sample, and is smooth there."""
+    last = len(arc) - 1
+    places, targets, weights = np.zeros(last + 1), np.empty((last + 1, 2)), np.empty(last + 1)
+    for i in range(last + 1):
+        targets[i, 0], targets[i, 1], weights[i] = arc[i, 0], arc[i, 1], arc[i, 3]
+        if i:
+            places[i] = places[i - 1] + math.sqrt((arc[i, 0] - arc[i - 1, 0]) ** 2 + (arc[i, 1] - arc[i - 1, 1]) ** 2)
+            places[i] += 1e-3
+    weights[0], weights[last] = (weights[0], 0.0) if loop else (PIN, PIN)
+    # Knots lie on samples: span e runs from sample knots[e] to sample knots[e + 1].
+    knots, edges = np.empty(last + 1, np.int64), min(4 if loop else 3, last)
+    if not loop and (arc[0, 0] != arc[last, 0] or arc[0, 1] != arc[last, 1]):
+        edges = 1
+    for edge in range(edges + 1):
+        knots[edge] = edge * last // edges
+
+    misses, patient = np.zeros(last + 1), True
+    while True:
+        size = edges if loop else edges + 1
+        spans, corners = np.zeros(size), np.zeros(size, np.bool_)
+        spans[size - 1], corners[0], corners[size - 1] = 1.0, not loop, not loop
+        for edge in range(edges):
+            spans[edge] = places[knots[edge + 1]] - places[knots[edge]]
+        cubics, points = _solve(targets, weights, places, knots[: edges + 1], spans, corners)
+        worst = _measure(arc, places, knots[: edges + 1], cubics, misses)
+        if worst <= 1:
+            return points, spans
+        patient = not patient and worst < 2 and edges > 1  # a near miss may need only better parameters
+        if not patient:
+            added = _add_knots(knots, edges, misses)
+            if not added:
+                return points, spans
+            edges += added
+
+
+@njit(cache=True, nogil=True)
+def _solve(
+    targets: np.ndarray,
+    weights: np.ndarray,
+    places: np.ndarray,
+    knots: np.ndarray,
+    spans: np.ndarray,
+    corners: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    """The best spline on these knots, as each span's coefficients (E, 4, 2) of 1, t, t² and t³, and control points."""
+    edges, size = len(knots) - 1, len(spans)
+    powers, m = np.empty((edges, 4, 4)), np.empty((4, 4))
+    firsts, basis = np.empty(len(places), np.int64), np.empty((len(places), 4))
+    for edge in range(edges):
+        edge_matrix(spans, corners, edge, m)
+        for k in range(4):
+            c0, c1, c2 = m[0, k], 3 * (m[1, k] - m[0, k]), 3 * (m[0, k] - 2 * m[1, k] + m[2, k])
+            c3 = m[3, k] - c0 - c1 - c2
+            powers[edge, 0, k], powers[edge, 1, k], powers[edge, 2, k], powers[edge, 3, k] = c0, c1, c2, c3
+            for i in range(knots[edge], knots[edge + 1] + 1):
+                t = (places[i] - places[knots[edge]]) / spans[edge]
+                firsts[i], basis[i, k] = edge - 1, c0 + t * (c1 + t * (c2 + t * c3))
+    points = least_squares(firsts, basis, targets, weights, size)
+    if corners[0]:
+        for axis in range(2):
+            points[0, axis], points[size - 1, axis] = targets[0, axis], targets[len(targets) - 1, axis]
+    cubics = np.zeros((edges, 4, 2))
+    for edge in range(edges):
+        for k in range(4):
+            source = (edge - 1 + k) % size
+            for power in range(4):
+                cubics[edge, power, 0] += powers[edge, power, k] * points[source, 0]
+                cubics[edge, power, 1] += powers[edge, power, k] * points[source, 1]
+    return cubics, points
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def _measure(arc: np.ndarray, places: np.ndarray, knots: np.ndarray, cubics: np.ndarray, misses: np.ndarray) -> float:
+    """Fill `misses` with each sample's distance from the curve in tolerances, slide `places`, and return the worst."""
+    worst, origin = 0.0, places[0]
+    for edge in range(len(cubics)):
+        start, stop = knots[edge], knots[edge + 1]
+        span = places[stop] - origin
+        x0, x1, x2, x3 = cubics[edge, 0, 0], cubics[edge, 1, 0], cubics[edge, 2, 0], cubics[edge, 3, 0]
+        y0, y1, y2, y3 = cubics[edge, 0, 1], cubics[edge, 1, 1], cubics[edge, 2, 1], cubics[edge, 3, 1]
+        for i in range(start, stop):
+            t = (places[i] - origin) / span
+            x, y = arc[i, 0] - x0, arc[i, 1] - y0
+            rx, ry = x - t * (x1 + t * (x2 + t * x3)), y - t * (y1 + t * (y2 + t * y3))
+            vx, vy = x1 + t * (2 * x2 + 3 * t * x3), y1 + t * (2 * y2 + 3 * t * y3)
+            slide = (rx * vx + ry * vy) / (vx * vx + vy * vy + 1e-12)
+            t = min(max(t + slide, 0.0), 1.0)
+            nearer = (x - t * (x1 + t * (x2 + t * x3))) ** 2 + (y - t * (y1 + t * (y2 + t * y3))) ** 2
+            misses[i] = math.sqrt(min(nearer, rx * rx + ry * ry)) / arc[i, 2]
+            worst = max(worst, misses[i])
+            if i and misses[i] < 6:  # a sample far from the curve has no telling nearest point
+                low, high = 0.7 * (places[i - 1] - places[i]), 0.7 * (places[i + 1] - places[i])
+                places[i] += min(max(1.8 * slide * span, low), high)
+        origin += span
+    return worst
+
+
+@njit(cache=True, nogil=True)
+def _add_knots(knots: np.ndarray, edges: int, misses: np.ndarray) -> int:
+    """Split the spans that miss, unless a neighbour misses by far more and may be the cause. Returns how many."""
+    peaks = np.zeros(edges)
+    for edge in range(edges):
+        peak, widest = 0.0, edge
+        for i in range(knots[edge], knots[edge + 1]):
+            peak = max(peak, misses[i])
+        for step in range(edges):  # a span of one sample cannot be split, so the nearest that can stands in
+            if peak <= 1 or knots[widest + 1] - knots[widest] > 1:
+                break
+            before, after = max(edge - step - 1, 0), min(edge + step + 1, edges - 1)
+            widest = before if knots[before + 1] - knots[before] > knots[after + 1] - knots[after] else after
+        if knots[widest + 1] - knots[widest] > 1:
+            peaks[widest] = max(peaks[widest], peak)
+
+    cuts, added = np.zeros(edges, np.int64), 0
+    for edge in range(edges):
+        rival = max(peaks[max(edge - 1, 0)], peaks[min(edge + 1, edges - 1)])
+        if peaks[edge] > 1 and (peaks[edge] >= rival or peaks[edge] > 5):
+            total = moment = 0.0
+            for i in range(knots[edge], knots[edge + 1] + 1):
+                total, moment = total + misses[i] ** 2 + 1e-9, moment + i * (misses[i] ** 2 + 1e-9)
+            margin = max((knots[edge + 1] - knots[edge]) // 3, 1)
+            cuts[edge] = min(max(int(moment / total + 0.5), knots[edge] + margin), knots[edge + 1] - margin)
+            added += 1
+    slot = edges + added
+    for edge in range(edges - 1, -1, -1):
+        knots[slot] = knots[edge + 1]
+        if cuts[edge]:
+            slot -= 1
+            knots[slot] = cuts[edge]
+        slot -= 1
+    return added

@@ -1,0 +1,116 @@
+"""Finding the corners of a sampled outline, and making them sharp again.
+
+Blur rounds every corner a little. Where two straight arms meet at an angle, and the outline passes as near to their
+meeting as such rounding explains, the samples in the bend give way to that one point.
+"""
+
+import math
+
+import numpy as np
+from numba import njit
+
+LEAST_TURN, MOST_TURN = math.radians(24), math.radians(158)
+ROUNDING = 1.3
+"""The radius, in units, up to which a bend is taken for a blurred corner."""
+
+STRAY = 0.2
+"""How far, in units, an arm's samples may stray from its line."""
+
+SHORTEST_ARM, LONGEST_ARM = 3, 24
+
+
+def sharpen(points: np.ndarray, closed: bool, unit: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The outline `points` (N, 2), sampled every `unit` pixels or two, with sharp corners.
+
+    Returns its points (M, 2), whether each is a corner (M,), and the sample (M,) that each came from.
+    """
+    return _sharpen(np.ascontiguousarray(points, np.float64), bool(closed), float(unit))
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def _arm(points: np.ndarray, first: int, step: int, most: int, stray: float) -> tuple[int, float, float, float, float]:
+    """How many samples from `first` on lie on one line, up to `most`; their centre; and the line's direction."""
+    count = len(points)
+    x0, y0 = points[first % count, 0], points[first % count, 1]
+    sx = sy = sxx = sxy = syy = 0.0
+    length, cx, cy, dx, dy = 0, 0.0, 0.0, 1.0, 0.0
+    for n in range(1, most + 1):
+        i = (first + step * (n - 1)) % count
+        x, y = points[i, 0] - x0, points[i, 1] - y0
+        sx, sy, sxx, sxy, syy = sx + x, sy + y, sxx + x * x, sxy + x * y, syy + y * y
+        if n < SHORTEST_ARM:
+            continue
+        xx, xy, yy = sxx - sx * sx / n, sxy - sx * sy / n, syy - sy * sy / n
+        root = math.sqrt((xx - yy) ** 2 / 4 + xy * xy)
+        ux, uy = (root + (xx - yy) / 2, xy) if xx > yy else (xy, root + (yy - xx) / 2)
+        norm = math.sqrt(ux * ux + uy * uy) * (1 if ux * x + uy * y > 0 else -1)
+        ux, uy = ux / norm, uy / norm
+        nearest, farthest = abs(sx * uy - sy * ux) / n, abs((x - sx / n) * uy - (y - sy / n) * ux)
+        if not ((xx + yy) / 2 - root <= n * (0.6 * stray) ** 2 and max(nearest, farthest) <= 1.5 * stray):
+            break
+        length, cx, cy, dx, dy = n, x0 + sx / n, y0 + sy / n, ux, uy
+    return length, cx, cy, dx, dy
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def _distance_to_bend(points: np.ndarray, first: int, last: int, x: float, y: float) -> float:
+    nearest = np.inf
+    for k in range(first, last):
+        i, j = k % len(points), (k + 1) % len(points)
+        dx, dy, px, py = points[j, 0] - points[i, 0], points[j, 1] - points[i, 1], x - points[i, 0], y - points[i, 1]
+        share = min(max((px * dx + py * dy) / (dx * dx + dy * dy + 1e-12), 0.0), 1.0)
+        nearest = min(nearest, (px - share * dx) ** 2 + (py - share * dy) ** 2)
+    return math.sqrt(nearest)
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def _sharpen(points: np.ndarray, closed: bool, unit: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    count = len(points)
+    bends = np.zeros(count)  # 1 − the cosine of the turn over two samples either way
+    for i in range(0 if closed else 2, count if closed else count - 2):
+        before, after = i - 2, i + 2 - count
+        ax, ay = points[i, 0] - points[before, 0], points[i, 1] - points[before, 1]
+        bx, by = points[after, 0] - points[i, 0], points[after, 1] - points[i, 1]
+        bends[i] = 1 - (ax * bx + ay * by) / math.sqrt((ax * ax + ay * ay) * (bx * bx + by * by) + 1e-24)
+
+    sharp, corners, gone = np.empty((count, 2)), np.zeros(count, np.bool_), np.zeros(count, np.bool_)
+    for i in range(count):
+        sharp[i, 0], sharp[i, 1] = points[i, 0], points[i, 1]
+        if count < 12 or bends[i] < 1 - math.cos(0.75 * LEAST_TURN):
+            continue
+        if bends[i] <= max(bends[i - 1], bends[i - 2]) or bends[i] < max(bends[i + 1 - count], bends[i + 2 - count]):
+            continue
+        best, skipped = 0, 0
+        for skip in range(1, 5):  # the arms start this many samples from the bend's middle
+            behind = min(LONGEST_ARM, count // 2 - skip if closed else i + 1 - skip)
+            ahead = min(LONGEST_ARM, count // 2 - skip if closed else count - i - skip)
+            left, ax, ay, ux, uy = _arm(points, i - skip, -1, behind, STRAY * unit)
+            right, bx, by, vx, vy = _arm(points, i + skip, 1, ahead, STRAY * unit)
+            turn = math.acos(min(max(-ux * vx - uy * vy, -1.0), 1.0))
+            if min(left, right) <= max(best + 1, SHORTEST_ARM) or not LEAST_TURN < turn < MOST_TURN:
+                continue
+            along = ((bx - ax) * vy - (by - ay) * vx) / (ux * vy - uy * vx)
+            x, y = ax + along * ux, ay + along * uy
+            before, after = (i - skip) % count, (i + skip) % count
+            between = (points[before, 0] - x) * ux + (points[before, 1] - y) * uy > 0
+            between &= (points[after, 0] - x) * vx + (points[after, 1] - y) * vy > 0
+            for k in range(i - skip, i + skip + 1):
+                j = k % count
+                off = min(
+                    abs((points[j, 0] - x) * uy - (points[j, 1] - y) * ux),
+                    abs((points[j, 0] - x) * vy - (points[j, 1] - y) * vx),
+                )
+                between &= off < 0.7 * unit and not corners[j] and not gone[j]
+            allowed = unit * (0.12 + ROUNDING * (1 / math.cos(turn / 2) - 1))
+            if between and _distance_to_bend(points, i - skip, i + skip, x, y) <= allowed:
+                best, skipped, sharp[i, 0], sharp[i, 1] = min(left, right), skip, x, y
+        for k in range(1, skipped):
+            gone[i - k] = gone[(i + k) % count] = True
+        corners[i] = skipped > 0
+
+    sources, kept = np.empty(count, np.int64), 0
+    for i in range(count):
+        if not gone[i]:
+            sharp[kept, 0], sharp[kept, 1], corners[kept], sources[kept] = sharp[i, 0], sharp[i, 1], corners[i], i
+            kept += 1
+    return sharp[:kept], corners[:kept], sources[:kept]

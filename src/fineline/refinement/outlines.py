@@ -1,0 +1,186 @@
+"""Cutting shapes into the chains that can move, and putting them together again.
+
+A stretch along the photo's frame belongs to no chain, and a border between two neighbours is one chain that both use.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from fineline.geometry import Ring, Shape
+from fineline.geometry.fit import Spline
+from fineline.geometry.uniform import perimeter, signed_area
+from fineline.refinement.chains import Chains
+
+SPECK = 9.0
+"""A ring shorter than this many pixels has no edge to find, and stays as it is."""
+
+SNAP = 0.499
+"""A vertex this near to the frame is on it: no pixel's centre lies between them."""
+
+_FREE, _FRAME = -1, -2
+
+
+class Use(NamedTuple):
+    """A ring's passage along a chain."""
+
+    chain: int
+    backwards: bool = False
+
+
+class Loop(NamedTuple):
+    """A ring as a round of chains and of fixed corners (K, 2), joined by straight sides where they do not meet."""
+
+    pieces: list[Use | np.ndarray]
+    is_hole: bool
+
+
+class Outline:
+    """The chains of one shape, or of several that touch without overlapping.
+
+    Attributes:
+        chains: every stretch that may move, once.
+        nodes: (C, 2) int64. Ends with the same number meet. A closed chain has −1.
+    """
+
+    def __init__(self, shapes: Sequence[Shape]) -> None:
+        self.shapes = shapes
+        self.size = shapes[0].width, shapes[0].height
+        self._polylines: list[np.ndarray] = []
+        self._closed: list[bool] = []
+        self._loops = self._cut_neighbours() if len(shapes) > 1 else [self._cut_alone(_within_frame(shapes[0]))]
+        self.chains = Chains.join(self._polylines, self._closed)
+        numbers: dict[tuple[float, ...], int] = {}
+        self.nodes = np.array(
+            [
+                [-1 if closed else numbers.setdefault(tuple(line[end].tolist()), len(numbers)) for end in (0, -1)]
+                for line, closed in zip(self._polylines, self._closed, strict=True)
+            ],
+            np.int64,
+        ).reshape(-1, 2)
+
+    def assemble(self, splines: Sequence[Spline]) -> list[Shape]:
+        """The shapes again, with each chain replaced by its spline."""
+        return [
+            replace(shape, rings=tuple(ring for loop in loops if (ring := self._ring(loop, splines))))
+            for shape, loops in zip(self.shapes, self._loops, strict=True)
+        ]
+
+    def _add(self, polyline: np.ndarray, closed: bool) -> Use:
+        self._polylines.append(polyline)
+        self._closed.append(closed)
+        return Use(len(self._closed) - 1)
+
+    def _cut_alone(self, shape: Shape) -> list[Loop]:
+        vertices, starts = shape.polygons(0.05)
+        size = np.array(self.size, float)
+        near_frame = len(vertices) and (vertices.min() < SNAP or (size - vertices).min() < SNAP)
+        if near_frame:
+            vertices = np.where(vertices < SNAP, 0.0, np.where(vertices > size - SNAP, size, vertices))
+        loops = []
+        for ring, first, stop in zip(shape.rings, starts[:-1], starts[1:], strict=True):
+            polygon = vertices[first:stop]
+            if (signed_area(polygon) < 0) != ring.is_hole:
+                polygon = polygon[::-1]
+            pieces: list[Use | np.ndarray]
+            if perimeter(polygon := np.ascontiguousarray(polygon)) < SPECK:
+                pieces = [polygon]
+            elif near_frame:
+                polygon = polygon[(polygon != np.roll(polygon, 1, 0)).any(1)]
+                runs = _runs(np.diff(along := self._along_frame(polygon), prepend=along[-1]))
+                pieces = [self._piece(polygon, sides, along[sides[0]], len(runs) == 1) for sides in runs]
+            else:
+                pieces = [self._add(polygon, True)]
+            loops.append(Loop(pieces, ring.is_hole))
+        return loops
+
+    def _cut_neighbours(self) -> list[list[Loop]]:
+        """Trace every shape along its pixels' sides, where two neighbours walk the same side in opposite directions."""
+        traced = []
+        for shape in self.shapes:
+            crop, x, y = shape.crop()
+            traced.append(Shape.from_mask(crop, origin=(x, y), size=self.size))
+        # A border takes its direction from the shape that is cut first, which must not depend on the caller's order.
+        order = sorted(range(len(traced)), key=lambda index: (traced[index].area, traced[index].bounds))
+        rings = [(index, ring) for index in order for ring in traced[index].rings]
+        walks = [_unit_steps(ring.control_points) for _, ring in rings]
+        points, starts, _ = Chains.join(walks, [True] * len(walks))
+        following = np.arange(1, len(points) + 1)
+        following[starts[1:] - 1] = starts[:-1]
+        twins = _twins(points, points[following], self.size[0])
+
+        loops: list[list[Loop]] = [[] for _ in traced]
+        borders: dict[int, Use] = {}
+        for (index, ring), walk, first in zip(rings, walks, starts, strict=False):
+            twin = twins[first : first + len(walk)]
+            kinds = np.where(self._along_frame(walk), _FRAME, np.minimum(twin, 0))
+            runs = _runs((kinds != np.roll(kinds, 1)) | (twin >= 0) & (following[twin] != np.roll(twin, 1)))
+            pieces: list[Use | np.ndarray] = []
+            for sides in runs:
+                if (name := int(twin[sides].min())) in borders:
+                    pieces.append(Use(borders[name].chain, backwards=True))
+                    continue
+                pieces.append(piece := self._piece(walk, sides, kinds[sides[0]] == _FRAME, len(runs) == 1))
+                if name >= 0 and isinstance(piece, Use):
+                    borders[int(first + sides.min())] = piece
+            loops[index].append(Loop(pieces, ring.is_hole))
+        return loops
+
+    def _along_frame(self, polygon: np.ndarray) -> np.ndarray:
+        """Whether the side from each vertex of `polygon` (M, 2) to the next lies on the frame."""
+        return ((polygon == np.roll(polygon, -1, 0)) & ((polygon == 0) | (polygon == self.size))).any(1)
+
+    def _piece(self, polygon: np.ndarray, sides: np.ndarray, on_frame: bool, whole: bool) -> Use | np.ndarray:
+        if on_frame:
+            passed = polygon[sides if whole else sides[1:]]
+            return passed[((passed == 0) | (passed == self.size)).all(1)]
+        return self._add(polygon if whole else polygon[np.append(sides, (sides[-1] + 1) % len(polygon))], whole)
+
+    def _ring(self, loop: Loop, splines: Sequence[Spline]) -> Ring | None:
+        parts = [
+            (splines[piece.chain].reversed() if piece.backwards else splines[piece.chain])
+            if isinstance(piece, Use)
+            else Spline(piece, np.ones(len(piece), bool), np.ones(len(piece)))
+            for piece in loop.pieces
+        ]
+        points, corners, spans = parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts, strict=True))
+        if len(parts) > 1:
+            apart = (points != np.roll(points, -1, 0)).any(1) | ~corners
+            points, corners, spans = points[apart], corners[apart], spans[apart]
+        return Ring(points, corners, spans, is_hole=loop.is_hole) if len(points) >= 3 else None
+
+
+def _within_frame(shape: Shape) -> Shape:
+    """`shape`, traced anew if it reaches beyond the photo."""
+    size = shape.width + 1, shape.height + 1
+    vertices = shape.polygons(0.05).vertices
+    if not len(vertices) or (vertices.min() >= -1 and (vertices <= size).all()):
+        return shape
+    alpha, x, y = shape.alpha_crop()
+    return Shape.from_field(alpha, 0.5, origin=(x, y), size=(shape.width, shape.height))
+
+
+def _runs(begins: np.ndarray) -> list[np.ndarray]:
+    """The indices of a ring's sides, in runs that start wherever `begins` (M,) is set. With none set there is one."""
+    cuts = np.flatnonzero(begins).tolist() or [0]
+    stops = [*cuts[1:], cuts[0] + len(begins)]
+    return [np.arange(first, stop) % len(begins) for first, stop in zip(cuts, stops, strict=True)]
+
+
+def _unit_steps(vertices: np.ndarray) -> np.ndarray:
+    """Every pixel corner (M, 2) on a ring of level and upright sides."""
+    sides = np.roll(vertices, -1, 0) - vertices
+    steps = np.repeat(np.sign(sides), np.abs(sides).sum(1).astype(int), 0)
+    return vertices[0] + steps.cumsum(0) - steps
+
+
+def _twins(tails: np.ndarray, heads: np.ndarray, width: int) -> np.ndarray:
+    """For each unit side from `tails` to `heads` (M, 2), the other side in the same place, or −1."""
+    places = (tails + heads) @ (1, 2 * width + 1)
+    order = np.argsort(places)
+    pairs = np.flatnonzero(np.diff(places[order]) == 0)
+    twins = np.full(len(places), _FREE)
+    twins[order[pairs]], twins[order[pairs + 1]] = order[pairs + 1], order[pairs]
+    return twins
