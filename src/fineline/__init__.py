@@ -5,16 +5,21 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from fineline.errors import FinelineError, InputError
+    from fineline.formats import Annotation, Category, Dataset, LabelledPhoto, read_labels, write_labels
     from fineline.geometry import Box, Click, Line, Ring, Shape, Stroke
     from fineline.images import read_image
     from fineline.refinement import refine
     from fineline.segmentation import Model, Scene, load_model
 
 __all__ = [
+    "Annotation",
     "Box",
+    "Category",
     "Click",
+    "Dataset",
     "FinelineError",
     "InputError",
+    "LabelledPhoto",
     "Line",
     "Model",
     "Ring",
@@ -23,12 +28,15 @@ __all__ = [
     "Stroke",
     "load_model",
     "read_image",
+    "read_labels",
     "refine",
+    "write_labels",
 ]
 
 # Each name is imported on first use, so that the command starts without NumPy, Numba or OpenVINO.
 _HOMES = {
     "errors": ("FinelineError", "InputError"),
+    "formats": ("Annotation", "Category", "Dataset", "LabelledPhoto", "read_labels", "write_labels"),
     "geometry": ("Box", "Click", "Line", "Ring", "Shape", "Stroke"),
     "images": ("read_image",),
     "refinement": ("refine",),

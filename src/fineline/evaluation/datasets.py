@@ -103,7 +103,20 @@ def _read_sbd(path: Path) -> list[Truth]:
 
 
 def _from_coco(path: Path) -> list[Sample]:
-    raise NotImplementedError
+    from fineline.formats import read_labels
+
+    beside = [path.parent, path.parent.parent] if path.parent.name == "annotations" else [path.parent]
+    folders = [inner for folder in beside for inner in (folder, *sorted(folder.iterdir())) if inner.is_dir()]
+    for folder in folders:
+        if find_photos(folder):
+            samples = [
+                Sample(photo.path, partial(_rasterise, [o.shape for o in photo.objects if o.shape and not o.crowd]))
+                for photo in read_labels(path, folder)
+                if photo.path
+            ]
+            if samples:
+                return samples
+    raise InputError(f"{path}: none of its photos is in a folder beside it")
 
 
 def _rasterise(shapes: Sequence[Shape]) -> list[Truth]:
