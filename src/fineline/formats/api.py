@@ -9,8 +9,7 @@ from typing import Any
 
 from fineline.errors import InputError
 from fineline.formats.catalog import format_named, output_format, recognise
-from fineline.formats.fields import blaming
-from fineline.formats.model import Dataset, Entry, LabelledPhoto
+from fineline.formats.model import UNNAMED, Category, Dataset, Entry, LabelledPhoto
 from fineline.formats.pairing import Photos
 from fineline.formats.writer import Output, Target, Writer, worded
 from fineline.geometry.ring import checked_tolerance
@@ -50,12 +49,13 @@ def read_labels(
     return dataset
 
 
-def unlabelled(photos: StrPath, skip: Iterable[Path] = ()) -> Dataset:
-    """The photos in a folder and its subfolders, or one photo, as a data set without objects."""
+def unlabelled(photos: StrPath, skip: Iterable[Path] = (), label: str | None = None) -> Dataset:
+    """The photos in a folder and its subfolders, or one photo, as a data set whose objects will be called `label`."""
     found = Photos(Path(photos), skip)
     if not found.all:
         raise InputError(f"{photos}: no photos here")
-    return Dataset([Entry(found.name_of(photo), _no_objects, photo) for photo in found.all])
+    entries = [Entry(found.name_of(photo), _no_objects, photo) for photo in found.all]
+    return Dataset(entries, [Category(label or UNNAMED)], closed=True)
 
 
 def write_labels(
@@ -98,10 +98,14 @@ def writer_for(dataset: Dataset, path: Path, format: str | None = None, **option
         raise InputError(f"{path} can hold one photo, and there are {len(dataset):,}: give a folder, and --format")
     target = Target(path.parent, path.name, **options) if is_file else Target(path, **options)
     checked_tolerance(target.tolerance)
+    folders = {entry.photo.parent for entry in dataset.entries if entry.photo} if len(dataset) > 1 else set()
+    if ".png" in kind.endings and path.resolve() in map(Path.resolve, folders):
+        raise InputError(
+            f"{path} holds the photos, and pictures written there would pass for more: choose another folder"
+        )
     writer: Writer = getattr(kind.module, kind.writer_name)(dataset, target)
     return writer
 
 
 def _no_objects(entry: Entry) -> LabelledPhoto:
-    with blaming(entry.existing_photo()):
-        return LabelledPhoto(entry.name, *image_size(entry.existing_photo()))
+    return LabelledPhoto(entry.name, *image_size(entry.existing_photo()))

@@ -205,7 +205,7 @@ class CocoWriter(Writer):
         super().__init__(dataset, target)
         # Several files that become one are renumbered like any other format's labels.
         self.same_format &= target.file is None or len(dataset.files) == 1
-        fresh = {"info": {}, "licenses": []} | self.fields
+        fresh: Json = {"info": {}, "licenses": []} | self.fields
         self._headers = dataset.record if self.same_format else {"annotations.json": fresh}
 
     def _encode(self, photo: LabelledPhoto, entry: Entry, image: np.ndarray | None) -> Encoded:

@@ -129,7 +129,8 @@ class LabelMeWriter(Writer):
         templates = [self._template(item) for item in photo.objects]
         used = {template["group_id"] for template in templates if template.get("group_id") is not None}
         free_groups = (number for number in count(1) if number not in used)
-        shapes, seen = [], set()
+        shapes: list[Json] = []
+        seen = set()
         for item, template in zip(photo.objects, templates, strict=True):
             own = item.record if self.same_format else None
             pieces = [] if own and not item.changed else self._geometry(item, _kind(template))

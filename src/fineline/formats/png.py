@@ -123,8 +123,10 @@ class PngWriter(Writer):
         if as_read and (self.target.file is None or len(entry.files) == 1):
             return self._as_read(photo, entry)
         painting, count = Painting(photo, photo.objects), len(photo.objects)
-        bare = not any(item.label or object_fields(replace(item, score=None)) for item in photo.objects)
-        if count <= 1 and bare and not (self.categories or photo.void):
+        bare = not any(
+            (item.label and self.has_source) or object_fields(replace(item, score=None)) for item in photo.objects
+        )
+        if count <= 1 and bare and len(self.categories) <= 1 and not photo.void:
             content = painting.picture([255] * count, Style("binary"))
         else:
             values = [item.record[0] for item in photo.objects if item.record] if self._from_voc else []

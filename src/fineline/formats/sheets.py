@@ -45,7 +45,7 @@ def from_sheet(sheet: native.Sheet, name: str, path: Path | None = None) -> Labe
 
 
 def to_label(category: Category) -> native.Label:
-    fields = category.fields | ({} if category.id is None else {"id": category.id})
+    fields: native.Json = category.fields | ({} if category.id is None else {"id": category.id})
     colour = fields.get("color")
     is_colour = isinstance(colour, str) and re.fullmatch(native.COLOR, colour)
     return native.Label(category.name, fields.pop("color") if is_colour else None, fields)

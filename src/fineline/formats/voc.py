@@ -37,7 +37,7 @@ def read(path: Path, photos: Photos) -> Dataset:
         for file in files_under(folder, (".png",), photos.skip):
             pictures[file.relative_to(folder).as_posix()].append(file)
     names, colours, files = _read_names(root)
-    splits = defaultdict(list)
+    splits: dict[str, list[str]] = defaultdict(list)
     for file in sorted((root / _SPLITS).glob("[!.]*.txt")):
         files.append(file)
         with blaming(file):

@@ -74,6 +74,7 @@ class Writer:
         self.target = target
         self.source_root = dataset.root
         self.same_format = dataset.format == self.format
+        self.has_source = dataset.format is not None
         self.categories, self.fields = dataset.categories, dataset.fields
 
     def encode(self, photo: LabelledPhoto, entry: Entry, image: np.ndarray | None = None) -> Encoded:
@@ -116,13 +117,13 @@ class Writer:
 class Output:
     """The output folder. It writes each file atomically, and never over an input."""
 
-    def __init__(self, dataset: Dataset, target: Target) -> None:
-        self.folder = target.folder
-        self._dataset = dataset
+    def __init__(self, dataset: Dataset, target: Target, other_inputs: Iterable[Path] = ()) -> None:
+        self.folder, self._is_folder = target.folder, target.file is None
+        self._dataset, self._other_inputs = dataset, other_inputs
         if target.file is None and self.folder.is_file():
             raise InputError(f"{self.folder} is a file, but this output is a folder")
         if target.file is not None:
-            self._check(target.path)
+            self.check(target.path)
 
     def write(self, files: dict[str, bytes | Path]) -> None:
         for name, content in files.items():
@@ -137,17 +138,22 @@ class Output:
             with self._opened(name) as file:
                 file.writelines(piece.encode(errors="surrogateescape") for piece in pieces)
 
+    def remove_drafts(self) -> None:
+        """Delete the half-written files that a killed run left."""
+        for draft in (self.folder.rglob if self._is_folder else self.folder.glob)(f".{'[0-9a-f]' * 16}.tmp"):
+            draft.unlink(missing_ok=True)
+
     @contextmanager
     def _opened(self, name: str) -> Iterator[IO[bytes]]:
         path = self.folder / name
-        self._check(path)
+        self.check(path)
         with explaining_writes(path), open_atomically(path) as file:
             yield file
 
     def _link(self, path: Path, photo: Path) -> None:
         if path.exists() and path.samefile(photo):
             return
-        self._check(path)
+        self.check(path)
         with explaining_writes(path):
             path.parent.mkdir(parents=True, exist_ok=True)
             path.unlink(missing_ok=True)
@@ -157,14 +163,18 @@ class Output:
                 with open_atomically(path) as copy, photo.open("rb") as original:
                     shutil.copyfileobj(original, copy)
 
-    def _check(self, path: Path) -> None:
+    def check(self, path: Path) -> None:
         if path.is_file() and _identity(path) in self._inputs:
             raise InputError(f"{path} is an input, and Fineline never overwrites one: choose another output")
 
     @cached_property
     def _inputs(self) -> set[tuple[int, int]]:
         per_photo = (path for entry in self._dataset.entries for path in (entry.photo, *entry.files))
-        return {_identity(path) for path in (*self._dataset.files, *per_photo) if path and path.exists()}
+        return {
+            _identity(path)
+            for path in (*self._dataset.files, *per_photo, *self._other_inputs)
+            if path and path.exists()
+        }
 
 
 class Spool:

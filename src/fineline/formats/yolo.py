@@ -90,7 +90,8 @@ def _read_config(file: Path) -> tuple[Json, list[Category], Json]:
             raise InputError('"names" must be a list of classes, or a table of them by number')
         numbered = enumerate(listed) if isinstance(listed, list) else listed.items()
         names = dict(sorted((int(index), str(name)) for index, name in numbered))
-        categories, fields = [Category(name, index + 1) for index, name in names.items()], {}
+        categories = [Category(name, index + 1) for index, name in names.items()]
+        fields: Json = {}
         if "fineline" in config:
             richer, fields = header_from(config["fineline"])
             if [category.name for category in richer] == list(names.values()):

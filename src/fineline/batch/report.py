@@ -1,0 +1,122 @@
+"""A page that shows the photos whose outlines changed most, before and after. It is one file, without scripts."""
+
+import base64
+from collections.abc import Sequence
+from html import escape
+from typing import Any
+
+import cv2
+import numpy as np
+
+from fineline.errors import InputError
+from fineline.formats.model import Annotation, Entry, LabelledPhoto
+from fineline.formats.pictures import encode_picture
+from fineline.formats.polygons import rectangle
+from fineline.geometry import Shape
+from fineline.images import read_image
+
+PHOTOS = 200
+"""The most photos on the page, which keeps it quick to open."""
+
+_SIDE = 640  # pixels, of a picture on the page
+_NEAREST = 48  # pixels: the close-up shows at least this much
+
+_STYLE = """
+body { font: 15px/1.5 system-ui, sans-serif; margin: 2rem auto; max-width: 96rem; padding: 0 1.5rem;
+       background: #16181d; color: #e6e8ec }
+h2 { font-size: 1rem; margin: 2rem 0 .4rem; overflow-wrap: anywhere }
+h2 span, figcaption, header p { color: #a3a9b5; font-weight: normal }
+.views { display: grid; grid-template-columns: repeat(4, 1fr); gap: .5rem }
+@media (max-width: 60rem) { .views { grid-template-columns: repeat(2, 1fr) } }
+figure { margin: 0 }
+figure svg { display: block; width: 100%; aspect-ratio: 4 / 3; background: #0d0e11 }
+path { fill: none; stroke-width: 1.5px; stroke-linejoin: round; vector-effect: non-scaling-stroke }
+.before { stroke: #ffb020 } .after { stroke: #22e0ff }
+.failed { color: #ff8f85 }
+"""
+
+
+def comparison(before: LabelledPhoto, after: LabelledPhoto) -> dict[str, Any]:
+    """What the page needs of one photo, as JSON. Its `change` is one minus the IoU of its most changed object."""
+    old = [_outline(item, after) for item in before.resized(after.width, after.height).objects]
+    new = [_outline(item, after) for item in after.objects]
+    pairs = zip(old or [Shape.empty(after.width, after.height)] * len(new), new, strict=True)
+    changes = [
+        0.0 if first == second or not second.crop()[0].size else 1 - first.iou(second) for first, second in pairs
+    ]
+    most = int(np.argmax(changes)) if changes else None
+    return {
+        "change": max(changes, default=0.0),
+        "label": None if most is None else after.objects[most].label,
+        "size": [after.width, after.height],
+        "close": _close_up([] if most is None else [new[most], *old[most : most + 1]], after.width, after.height),
+        "before": "".join(map(_path, old)),
+        "after": "".join(map(_path, new)),
+    }
+
+
+def page(
+    shown: Sequence[tuple[Entry, dict[str, Any]]], photos: int, objects: int, failures: list[str], notes: list[str]
+) -> str:
+    first = f"These are the {len(shown)} that changed most" if photos > PHOTOS else "The most changed come first"
+    listed = [*(f'<li class="failed">{escape(text)}' for text in failures), *(f"<li>{escape(text)}" for text in notes)]
+    return (
+        '<!doctype html>\n<html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">'
+        f"<title>Fineline: before and after</title><style>{_STYLE}</style>\n<header><h1>Before and after</h1>"
+        f"<p>Photos: {photos:,}. Objects: {objects:,}. Failed: {len(failures):,}. {first}, by the overlap (IoU) of "
+        f"each photo's most changed object with its old outline.</p><ul>{''.join(listed)}</ul></header>\n"
+        + "".join(_section(number, entry, compared) for number, (entry, compared) in enumerate(shown))
+        + "</html>\n"
+    )
+
+
+def _section(number: int, entry: Entry, compared: dict[str, Any]) -> str:
+    try:
+        image = read_image(entry.existing_photo())
+    except InputError:
+        image = np.zeros((1, 1, 3), np.uint8)
+    views = {"whole": [0, 0, *compared["size"]], "close": compared["close"]}
+    shared = [_picture(f"{name}{number}", image, view) for name, view in views.items()]
+    shared += [f'<path id="{when}{number}" class="{when}" d="{compared[when]}"/>' for when in ("before", "after")]
+    figures = [
+        f'<figure><svg viewBox="{" ".join(map(str, view))}"><use href="#{name}{number}"/><use href="#{when}{number}"/>'
+        f"</svg><figcaption>{when.capitalize()}{', close up' * (name == 'close')}</figcaption></figure>"
+        for name, view in views.items()
+        for when in ("before", "after")
+    ]
+    about = f"{compared['label'] or 'object'}, IoU {1 - compared['change']:.3f}"
+    return (
+        f'<section><h2>{escape(entry.name)} <span>{escape(about)}</span></h2><svg width="0" height="0" display="block">'
+        f'<defs>{"".join(shared)}</defs></svg><div class="views">{"".join(figures)}</div></section>\n'
+    )
+
+
+def _picture(name: str, image: np.ndarray, view: list[int]) -> str:
+    x, y, width, height = view
+    pixels = image[y : y + height, x : x + width] if image.size > 3 else image
+    scale = _SIDE / max(pixels.shape[:2])
+    if scale < 1:
+        size = max(round(width * scale), 1), max(round(height * scale), 1)
+        pixels = cv2.resize(pixels, size, interpolation=cv2.INTER_AREA)
+    content = base64.b64encode(encode_picture(np.ascontiguousarray(pixels), ".webp")).decode()
+    place = f'x="{x}" y="{y}" width="{width}" height="{height}" preserveAspectRatio="none"'
+    return f'<image id="{name}" {place} href="data:image/webp;base64,{content}"/>'
+
+
+def _outline(item: Annotation, photo: LabelledPhoto) -> Shape:
+    return item.shape or Shape.from_polygons([rectangle(item.box)] if item.box else [], photo.width, photo.height)
+
+
+def _close_up(shapes: list[Shape], width: int, height: int) -> list[int]:
+    """A window (x, y, width, height) of 4:3 around `shapes`, as far as the photo reaches."""
+    bounds = np.array([shape.bounds for shape in shapes if shape] or [(0, 0, width, height)])
+    low, high = bounds[:, :2].min(axis=0), bounds[:, 2:].max(axis=0)
+    unit = max(1.2 * ((high - low) / (4, 3)).max(), _NEAREST / 4)
+    size = np.minimum(np.ceil(unit * np.array([4, 3])), (width, height))
+    corner = ((low + high - size) / 2).clip(0, (width, height) - size)
+    return [*map(int, corner), *map(int, size)]
+
+
+def _path(shape: Shape) -> str:
+    polygons = (ring.polygon(0.1).round(1).ravel().tolist() for ring in shape.rings)
+    return "".join(f"M{' '.join(map(str, polygon))}Z" for polygon in polygons)

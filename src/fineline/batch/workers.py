@@ -1,0 +1,101 @@
+"""Running a job on this machine: one process a core, since a photo's work is many short steps that hold the GIL."""
+
+import multiprocessing
+import os
+import signal
+import threading
+from collections import deque
+from collections.abc import Generator, Iterable
+from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
+from concurrent.futures.process import BrokenProcessPool
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from fineline.batch.job import Job, Result
+    from fineline.formats.model import Entry
+
+    Results = Generator[tuple[int, Result]]
+
+_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"), "1")
+_QUEUED = 4  # photos a worker, so that none waits for the main process
+_job: "Job"
+
+
+def core_count() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def warm_up() -> Any:
+    """Start the process that workers are forked from, which imports while this one does. Returns its context.
+
+    Workers forked from it share none of this process's labels or threads.
+    """
+    if "forkserver" not in multiprocessing.get_all_start_methods():
+        return multiprocessing.get_context("spawn")
+    from multiprocessing import forkserver
+
+    forkserver.set_forkserver_preload(["__main__", "fineline.batch.preload"])
+    environment = os.environ.copy()
+    os.environ.update(_ONE_THREAD)
+    blocked = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])  # Ctrl+C is for this process to handle
+    try:
+        forkserver.ensure_running()
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, blocked)
+        os.environ.clear()
+        os.environ.update(environment)
+    return multiprocessing.get_context("forkserver")
+
+
+def in_process(job: "Job", entries: Iterable[tuple[int, "Entry"]], threads: int | None) -> "Results":
+    for index, entry in entries:
+        yield index, job.process(entry, threads)
+
+
+def in_workers(job: "Job", entries: Iterable[tuple[int, "Entry"]], workers: int) -> "Results":
+    """Results in any order. If a worker dies, the photos then under way are tried one by one, to find the culprit."""
+    waiting = deque(entries)
+    while waiting:
+        suspects = yield from _until_broken(job, waiting, workers, _QUEUED * workers)
+        while suspects:
+            for index, entry in (yield from _until_broken(job, suspects, 1, 1)):
+                cause = "the process that worked on it died, perhaps for lack of memory"
+                yield index, job.failed(entry, f"{entry.photo or entry.name}: {cause}")
+
+
+def _until_broken(
+    job: "Job", waiting: deque[tuple[int, "Entry"]], workers: int, at_once: int
+) -> "Generator[tuple[int, Result], None, deque[tuple[int, Entry]]]":
+    """Work through `waiting`, and return the photos that were under way if a worker died."""
+    running: dict[Future[Result], tuple[int, Entry]] = {}
+    pool = ProcessPoolExecutor(workers, warm_up(), _start_worker, (job,))
+    try:
+        while waiting or running:
+            while waiting and len(running) < at_once:
+                future = pool.submit(_process, waiting[0][1])
+                running[future] = waiting.popleft()
+            for future in wait(running, return_when=FIRST_COMPLETED).done:
+                result = future.result()
+                yield running.pop(future)[0], result
+    except BrokenProcessPool:
+        pass
+    finally:
+        pool.shutdown(wait=bool(running), cancel_futures=True)
+    return deque(running.values())
+
+
+def _start_worker(job: "Job") -> None:
+    global _job
+    _job = job
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+
+
+def _end_with_parent() -> None:
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)
+
+
+def _process(entry: "Entry") -> "Result":
+    return _job.process(entry, threads=1)

@@ -1,0 +1,100 @@
+"""What `segment`, `refine` and `convert` do once they know their task: run it, and say how it went."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import typer
+
+from fineline.cli.progress import showing_progress
+from fineline.errors import InputError
+
+if TYPE_CHECKING:
+    from fineline.batch.tasks import Task
+    from fineline.formats import Dataset
+
+SOME_FAILED = 3
+"""The exit code of a run that finished, but not for every photo."""
+
+
+@dataclass(frozen=True)
+class Run:
+    """The shared options' values."""
+
+    output: Path
+    format: str | None
+    tolerance: float | None
+    rle: bool
+    crop: bool
+    workers: int | None
+    quiet: bool
+    report: Path | None = None
+    ray: str | None = None
+
+    def start_workers(self, source: Path) -> None:
+        """Let the workers import their libraries while this process does, if `source` is a folder of many."""
+        if source.is_dir() and not self.ray:
+            from fineline.batch import workers
+
+            if (self.workers or workers.core_count()) > 1:
+                workers.warm_up()
+
+    def outputs(self, *inputs: Path | None) -> list[Path]:
+        """What to pass over when looking for `inputs`: an earlier run may have left its output among them."""
+        places = [path.resolve() for path in inputs if path]
+        if self.output.resolve() in places[:1] and len(places) > 1 and places[0] != places[1]:
+            raise InputError(f"{self.output} is an input, and Fineline never overwrites one: choose another output")
+        return [] if any(place.is_relative_to(self.output.resolve()) for place in places) else [self.output]
+
+    def perform(self, verb: str, dataset: "Dataset", task: "Task") -> None:
+        from fineline.batch.runs import run
+        from fineline.formats.api import writer_for
+
+        options = {"rle": self.rle, "crop": self.crop} | ({"tolerance": self.tolerance} if self.tolerance else {})
+        writer = writer_for(dataset, self.output, self.format, **options)
+        try:
+            with showing_progress(verb, self.quiet) as progress:
+                summary = run(
+                    dataset,
+                    task,
+                    writer,
+                    processes=self.workers,
+                    ray=self.ray,
+                    report_path=self.report,
+                    progress=progress,
+                    say=None if self.quiet else say,
+                )
+        except KeyboardInterrupt:
+            say("Stopped. The same command takes up from here.")
+            raise typer.Exit(130) from None
+
+        for note in summary.notes:
+            say(f"Note: {note}")
+        done = summary.photos - len(summary.failures)
+        if not self.quiet and (done or not summary.failures):
+            resumed = f", {summary.resumed:,} resumed from the last run" if summary.resumed else ""
+            counts = f"{_counted(summary.objects, 'object')} on {_counted(done, 'photo')}{resumed}"
+            typer.echo(f"Wrote {typer.format_filename(self.output)} ({writer.format}): {counts}")
+        if summary.failures:
+            kept = "; their labels are passed through unchanged, where that can be done" if writer.has_source else ""
+            say(f"{len(summary.failures):,} of {summary.photos:,} photos failed{kept}:")
+            for failure in summary.failures:
+                say(f"Error: {failure}")
+            raise typer.Exit(SOME_FAILED if done else 1)
+
+
+def say(message: str) -> None:
+    typer.echo(" ".join(message.splitlines()), err=True)
+
+
+def check_photos(dataset: "Dataset", labels: Path, photos: Path) -> None:
+    """Refuse at once a run in which every photo would be missing."""
+    if not dataset.entries:
+        raise InputError(f"{labels}: there are no labels in it")
+    if len(dataset) > 1 and not any(entry.photo for entry in dataset.entries):
+        first = dataset.entries[0]
+        raise InputError(f"{labels}: none of its photos was found in {photos}; the first is {first.name}")
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"

@@ -1,0 +1,140 @@
+"""`fineline segment`: outlines from clicks, lines and boxes, from a file of boxes, or of everything."""
+
+import math
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import typer
+from typer.core import TyperCommand
+
+from fineline.cli import options
+from fineline.cli.running import Run, check_photos
+from fineline.errors import InputError
+
+if TYPE_CHECKING:
+    from fineline.geometry import Prompt
+
+_FORMS = {"click": "X,Y", "line": "X0,Y0,X1,Y1", "stroke": "X,Y,X,Y,...", "box": "X0,Y0,X1,Y1"}
+_PROMPT_OPTION = re.compile(r"--(not-|negative-)?(click|line|stroke|box)(?:=(.*))?", re.DOTALL)
+
+
+class PromptsInOrder(TyperCommand):
+    """Typer gathers each option's values apart, but the order between clicks, lines and boxes matters."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        matches = zip(map(_PROMPT_OPTION.fullmatch, args), [*args[1:], ""], strict=False)
+        ctx.meta["prompts"] = [(m[2], not m[1], following if m[3] is None else m[3]) for m, following in matches if m]
+        return super().parse_args(ctx, args)
+
+
+def _prompt_option(kind: str, about: str, *, positive: bool = True) -> Any:
+    names = [f"--{kind}"] if positive else [f"--not-{kind}", f"--negative-{kind}"]
+    return typer.Option(*names, metavar=_FORMS[kind], help=about)
+
+
+def segment(
+    context: typer.Context,
+    photos: options.Photos,
+    output: options.Output,
+    click: Annotated[list[str] | None, _prompt_option("click", "A point on the object.")] = None,
+    line: Annotated[list[str] | None, _prompt_option("line", "A line along the object.")] = None,
+    stroke: Annotated[list[str] | None, _prompt_option("stroke", "A line with bends.")] = None,
+    box: Annotated[list[str] | None, _prompt_option("box", "A box around it. Another starts a new object.")] = None,
+    not_click: Annotated[list[str] | None, _prompt_option("click", "A point outside it.", positive=False)] = None,
+    not_line: Annotated[list[str] | None, _prompt_option("line", "A line outside it.", positive=False)] = None,
+    not_stroke: Annotated[list[str] | None, _prompt_option("stroke", "A stroke outside it.", positive=False)] = None,
+    start: Annotated[
+        Path | None, typer.Option("--start", "--mask", metavar="MASK", help="A mask picture that the prompts correct.")
+    ] = None,
+    boxes: Annotated[
+        Path | None,
+        typer.Option(
+            "--boxes",
+            "--prompts",
+            "--masks",
+            metavar="LABELS",
+            help="A COCO, YOLO or other label file: outline each of its boxes, and keep its classes and fields.",
+        ),
+    ] = None,
+    format: options.Format = None,
+    label: Annotated[str | None, typer.Option(metavar="NAME", help="The class of what is found.")] = None,
+    candidate: Annotated[int, typer.Option(min=0, max=2, help="Another reading of a first prompt.")] = 0,
+    min_area: Annotated[float, typer.Option(min=0, metavar="PIXELS", help="Leave out smaller objects.")] = 0,
+    flat: Annotated[bool, typer.Option("--flat", help="With no prompt: let no two objects overlap.")] = False,
+    model: Annotated[
+        str, typer.Option(metavar="NAME", help="tiny, small, a folder of weights, or a YOLO network.")
+    ] = "tiny",
+    device: Annotated[str, typer.Option(metavar="NAME", help="cpu, or cuda with the torch extra.")] = "cpu",
+    method: Annotated[
+        Literal["default", "paper", "none"], typer.Option(help="How the model's mask becomes a curve.")
+    ] = "default",
+    tolerance: options.Tolerance = None,
+    report: options.Report = None,
+    rle: options.Rle = False,
+    crop: options.Crop = False,
+    workers: options.Workers = None,
+    ray: options.Ray = None,
+    quiet: options.Quiet = False,
+) -> None:
+    """Outline what the prompts point at, or everything.
+
+    Prompts may be repeated, and count in the order typed. Coordinates are pixels of the upright photo.
+    """
+    prompts = _by_object(_parsed(*typed) for typed in context.meta["prompts"])
+    if boxes and (prompts or start or label):
+        raise typer.BadParameter("--boxes holds the prompts and the classes: give no other prompt, --start or --label")
+    if start and len(prompts) != 1:
+        raise typer.BadParameter("--start takes the prompts that correct one mask; to smooth a mask, use refine")
+    if flat and (prompts or boxes):
+        raise typer.BadParameter("--flat is for finding everything: give no prompt with it")
+    if start and not start.is_file():
+        raise InputError(f"{start}: no such file")
+
+    from fineline.batch.tasks import Segment
+    from fineline.formats.api import read_labels, unlabelled
+
+    run = Run(output, format, tolerance, rle, crop, workers, quiet, report, ray)
+    if boxes:
+        dataset = read_labels(boxes, photos, skip=run.outputs(boxes, photos))
+        check_photos(dataset, boxes, photos)
+    else:
+        dataset = unlabelled(photos, run.outputs(photos), label)
+    curve_tolerance = tolerance if method == "default" else None
+    task = Segment(
+        model, device, method, curve_tolerance, prompts, start, bool(boxes), candidate, min_area, flat, label
+    )
+    run.perform("Segmenting", dataset, task)
+
+
+def _parsed(kind: str, positive: bool, text: str) -> "Prompt":
+    try:
+        numbers = [float(number) for number in re.split(r"[,;\s]+", text.strip("()[] "))]
+    except ValueError:
+        numbers = []
+    count = len(numbers)
+    fits = count >= 4 and count % 2 == 0 if kind == "stroke" else count == (2 if kind == "click" else 4)
+    if not fits or not all(map(math.isfinite, numbers)):
+        raise typer.BadParameter(f"{text!r} is not {_FORMS[kind]}", param_hint=f"--{'not-' * (not positive)}{kind}")
+
+    from fineline.geometry import Box, Click, Line, Stroke
+
+    if kind == "stroke":
+        return Stroke(tuple(zip(numbers[::2], numbers[1::2], strict=True)), positive)
+    if kind == "click":
+        return Click(numbers[0], numbers[1], positive)
+    x0, y0, x1, y1 = numbers
+    return Line(x0, y0, x1, y1, positive) if kind == "line" else Box(x0, y0, x1, y1)
+
+
+def _by_object(prompts: Iterable["Prompt"]) -> tuple[tuple["Prompt", ...], ...]:
+    """An object has one box at most, so a second box starts the next."""
+    from fineline.geometry import Box
+
+    objects: list[list[Prompt]] = []
+    for prompt in prompts:
+        if not objects or (isinstance(prompt, Box) and any(isinstance(other, Box) for other in objects[-1])):
+            objects.append([])
+        objects[-1].append(prompt)
+    return tuple(map(tuple, objects))
