@@ -6,8 +6,10 @@ from typing import Annotated
 
 import typer
 
+from fineline.cli import train
 from fineline.cli.annotate import annotate
 from fineline.cli.convert import convert
+from fineline.cli.evaluate import app as evaluate
 from fineline.cli.refine import refine
 from fineline.cli.segment import PromptsInOrder, segment
 from fineline.errors import FinelineError
@@ -22,6 +24,8 @@ app.command(cls=PromptsInOrder)(segment)
 app.command()(refine)
 app.command()(convert)
 app.command()(annotate)
+app.add_typer(train.app, name="train")
+app.add_typer(evaluate, name="evaluate")
 
 
 @app.callback(invoke_without_command=True)

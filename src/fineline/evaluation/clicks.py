@@ -1,19 +1,22 @@
 """How much effort a model needs: the standard click protocol, with or without lines."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Literal
 
 import numpy as np
 
 from fineline.evaluation.datasets import Sample, Truth
 from fineline.evaluation.user import LINE_ASPECT, effort, next_prompt
+from fineline.files import open_atomically
 from fineline.geometry import Click, Line
 from fineline.segmentation import Model, Scene
 
 Lines = Literal["never", "paper", "first"]
 """When the user may draw a line: never; from the second prompt, as in Clicks2Line; or from the first."""
 
+USERS = {"never": "Clicks only", "paper": "A click, then clicks or lines", "first": "Clicks or lines"}
 MOST_CLICKS = 20
 GOALS = (0.85, 0.90, 0.95)
 
@@ -31,11 +34,14 @@ class ClickScores:
     def failures(self, goal: float) -> int:
         return int((self.ious.max(1) < goal).sum())
 
-    def summary(self) -> dict[str, float | list[float]]:
-        figures: dict[str, float | list[float]] = {"objects": len(self.ious)}
+    def mean_ious(self) -> list[float]:
+        return self.ious.mean(0).tolist()
+
+    def summary(self) -> dict[str, object]:
+        figures: dict[str, object] = {"objects": len(self.ious)}
         figures |= {f"noc{100 * goal:.0f}": self.clicks_needed(goal) for goal in GOALS}
         figures |= {f"failures{100 * goal:.0f}": self.failures(goal) for goal in GOALS}
-        return figures | {"mean_iou": self.ious.mean(0).tolist()}
+        return figures | {"last_iou": self.mean_ious()[-1]}
 
 
 def play(scene: Scene, truth: Truth, lines: Lines, budget: int = MOST_CLICKS, method: str = "default") -> np.ndarray:
@@ -79,3 +85,19 @@ def score_clicks(
         for lines, curves in rows.items():
             curves.append(play(scene, truth, lines, budget, method))
     return {lines: ClickScores(np.reshape(curves, (-1, budget))) for lines, curves in rows.items()}
+
+
+def plot_effort(scores: Mapping[Lines, ClickScores], path: Path) -> None:
+    """Draw the mean IoU against the effort, in the format that the ending of `path` names. Needs Matplotlib."""
+    from matplotlib.figure import Figure
+
+    figure = Figure((6, 4), dpi=150, layout="constrained")
+    axes = figure.subplots()
+    for lines, one in scores.items():
+        axes.plot(range(1, one.ious.shape[1] + 1), one.mean_ious(), ".-", label=USERS[lines])
+    axes.set(xlabel="Effort in clicks (a line costs two)", ylabel="Mean IoU")
+    axes.locator_params("x", integer=True)
+    axes.grid(alpha=0.3)
+    axes.legend()
+    with open_atomically(path) as file:
+        figure.savefig(file, format=path.suffix[1:].lower())

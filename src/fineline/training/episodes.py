@@ -4,8 +4,8 @@ Every prompt of an episode is trained on, so no forward pass is spent only to ma
 """
 
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import torch
@@ -13,15 +13,20 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from fineline.geometry import Prompt
+from fineline.models.sam.layers import cell_centres
 from fineline.models.tokens import CERTAIN
-from fineline.training.habits import Request, choose_line_aspect, spoil
-from fineline.training.loop import Teacher, on_device
+from fineline.training.habits import Request, choose_line_aspect
+from fineline.training.labels import loosen, regroup, spoil
+from fineline.training.loop import Teacher, on_device, telling_cells
 
 SCENES_PER_SIDE = 300
 """Scenes are kept, with their features, and each serves several episodes."""
 TEACHER_CLICKS = 6
-TEACHER_SHARE, START_SHARE = 0.22, 0.06
-"""How many episodes are about one of SAM's own masks, and how many start from a spoiled label."""
+SMALLEST_TARGET = 20
+
+# The shares of episodes that are about one of SAM's own masks, that want it loosely or otherwise than it looks, and
+# that start from a spoiled label.
+TEACHER_SHARE, LOOSE_SHARE, REGROUPED_SHARE, START_SHARE = 0.33, 0.17, 0.1, 0.05
 
 
 @dataclass(frozen=True)
@@ -29,8 +34,14 @@ class Target:
     coverage: Tensor
     """(S, S) uint8, on the device."""
     bits: np.ndarray
-    is_exact: bool
+    teaches_edges: bool = True
     """SAM's own masks teach what a part is, but not where its edge lies."""
+    is_guessable: bool = True
+    """If not, only later prompts can reveal it. Such targets teach the networks to trust the user over the photo."""
+
+    @property
+    def mask(self) -> np.ndarray:
+        return np.unpackbits(self.bits, axis=1).view(bool)
 
 
 @dataclass(frozen=True)
@@ -69,11 +80,13 @@ class Episodes:
         images = [on_device(image, device) for image, _ in drawn]
         encoded = self.teacher.encode(images)
         parts = [self._parts(features, len(image)) for features, image in zip(encoded, images, strict=True)]
-        for (pixels, masks), image, features, fetch in zip(drawn, images, encoded, parts, strict=True):
+        for (pixels, masks), image, features, found in zip(drawn, images, encoded, parts, strict=True):
             bits = np.packbits(masks.numpy() > 127, -1)
-            objects = [Target(mask, row, True) for mask, row in zip(on_device(masks, device), bits, strict=True)]
+            objects = [Target(mask, row) for mask, row in zip(on_device(masks, device), bits, strict=True)]
             own = tuple(part.clone() for part in features)
-            self.store[len(image)].append(EncodedScene(pixels.numpy().copy(), image, own, objects, fetch(bits)))
+            self.store[len(image)].append(
+                EncodedScene(pixels.numpy().copy(), image, own, objects, _unlabelled(*found, bits))
+            )
 
     def new(self, side: int) -> Episode:
         random = self.random
@@ -81,36 +94,47 @@ class Episodes:
             self.refresh(1)
         scene = self.store[side][random.integers(len(self.store[side]))]
         targets = scene.parts if scene.parts and random.random() < TEACHER_SHARE else scene.objects
-        episode = Episode(scene, targets[random.integers(len(targets))], choose_line_aspect(random))
-        if random.random() < START_SHARE:
-            others = scene.objects + scene.parts
-            truth, other = (
-                np.unpackbits(t.bits, axis=1) > 0 for t in (episode.target, others[random.integers(len(others))])
-            )
-            label = spoil(truth, other, random)
-            coverage = F.interpolate(on_device(label, self.teacher.device)[None, None].float(), 256, mode="area")
-            episode.previous, episode.predicted = (2 * coverage[0, 0] - 1) * CERTAIN, np.packbits(label, 1)
+        target = targets[random.integers(len(targets))]
+        episode = Episode(scene, target, choose_line_aspect(random))
+        others = (other.mask for other in scene.objects + scene.parts if other is not target)
+        luck = random.random()
+        if luck < START_SHARE:
+            label = self._changed(target, spoil(target.mask, list(others), random))
+            coarse = F.interpolate(label.coverage[None, None] / 255, 256, mode="bilinear", antialias=True)[0, 0]
+            episode.previous, episode.predicted = (2 * coarse - 1) * CERTAIN, label.bits
+        elif luck < START_SHARE + REGROUPED_SHARE:
+            episode.target = self._changed(target, regroup(target.mask, list(others), random))
+        elif luck < START_SHARE + REGROUPED_SHARE + LOOSE_SHARE:
+            episode.target = replace(self._changed(target, loosen(target.mask, random)), teaches_edges=True)
         return episode
 
-    def _parts(self, features: tuple[Tensor, ...], side: int) -> Callable[[np.ndarray], list[Target]]:
-        """Start finding parts and small things with SAM. The result lists those that are not among the true objects."""
-        logits, scores, stability = self.teacher.click(
-            features, torch.rand(TEACHER_CLICKS, 2, device=self.teacher.device)
-        )
+    def _changed(self, target: Target, mask: np.ndarray) -> Target:
+        if np.count_nonzero(mask) < SMALLEST_TARGET:
+            return target
+        coverage = on_device(mask, self.teacher.device).byte() * 255
+        return replace(target, coverage=coverage, bits=np.packbits(mask, 1), is_guessable=False)
+
+    def _parts(self, features: tuple[Tensor, ...], side: int) -> tuple[Tensor, Tensor]:
+        """SAM's masks (N, S, S) for a few clicks, and whether it is sure of each (N,). Wholes come before their parts."""
+        points = cell_centres(64, self.teacher.device)[telling_cells(features[0], TEACHER_CLICKS)]
+        logits, scores, stability = self.teacher.click(features, points)
         share = (logits > 0).float().mean((2, 3))
-        merit = (scores * (stability > 0.92) * (share > 0.0004) * (share < 0.15)).flatten()
-        merit, best = merit.topk(2)
-        masks = F.interpolate(logits.flatten(0, 1)[best][None].float(), side, mode="bilinear")[0] > 0
+        is_sure = (scores > 0.7) & (stability > 0.85) & (share > 0.0002) & (share < 0.2)
+        best = (is_sure + scores + 0.06 * (share + 1e-4).log()).argmax(1)
+        clicks = torch.arange(TEACHER_CLICKS, device=best.device)
+        return F.interpolate(logits[clicks, best][None].float(), side, mode="bilinear")[0] > 0, is_sure[clicks, best]
 
-        def fetch(known: np.ndarray) -> list[Target]:
-            parts = []
-            for mask, bits, score in zip(masks, pack(masks).cpu().numpy(), merit.tolist(), strict=True):
-                overlap = np.bitwise_count(known & bits).sum((1, 2)) / np.bitwise_count(known | bits).sum((1, 2))
-                if score > 0.85 and bits.any() and overlap.max() < 0.4:
-                    parts.append(Target(mask.byte() * 255, bits, False))
-            return parts
 
-        return fetch
+def _unlabelled(masks: Tensor, is_sure: Tensor, known: np.ndarray) -> list[Target]:
+    """The sure `masks` that are not among the `known` ones (packed), nor repeat each other."""
+    parts = []
+    for mask, bits, sure in zip(masks, pack(masks).cpu().numpy(), is_sure.tolist(), strict=True):
+        if sure and bits.any():
+            old, new = known.view(np.uint64), bits.view(np.uint64)
+            if (np.bitwise_count(old & new).sum((1, 2)) / np.bitwise_count(old | new).sum((1, 2))).max() < 0.45:
+                parts.append(Target(mask.byte() * 255, bits, teaches_edges=False))
+                known = np.concatenate([known, bits[None]])
+    return parts
 
 
 def pack(masks: Tensor) -> Tensor:

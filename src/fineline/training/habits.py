@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from fineline.evaluation.user import LINE_ASPECT, next_prompt
-from fineline.geometry import Box, Click, Line, Prompt
+from fineline.geometry import Box, Line, Prompt
 
 
 @dataclass(frozen=True)
@@ -48,22 +48,7 @@ def _answer(request: Request) -> Prompt | None:
         opposite_weight=random.choice([-20, -20, -1, -0.1]),
         random=random if random.random() < 0.3 else None,
     )
-    if isinstance(prompt, Line) and request.predicted is None and random.random() < 0.5:
+    if isinstance(prompt, Line) and request.predicted is None and random.random() < 0.4:
         ends = np.ravel(prompt.points) + random.normal(0, 1, 4)
         return Line(*ends.tolist())
-    assert isinstance(prompt, Click | Line | None)
     return prompt
-
-
-def spoil(truth: np.ndarray, other: np.ndarray, random: np.random.Generator) -> np.ndarray:
-    """A label as someone might import it: `truth` (S, S) bool, shaken, with a piece missing or `other` object added."""
-    side = len(truth)
-    rows, columns = np.nonzero(truth)
-    index = random.integers(len(rows))
-    radii = (np.sqrt(len(rows)) * random.uniform(0.15, 0.7, 2) + 2).astype(int).tolist()
-    blob = np.zeros((side, side), np.uint8)
-    cv2.ellipse(blob, (int(columns[index]), int(rows[index])), radii, random.uniform(0, 180), 0, 360, (1,), -1)
-    label = [truth & (blob == 0), truth | (blob > 0), truth | other][random.choice(3, p=[0.5, 0.35, 0.15])]
-    shake = cv2.resize(random.normal(0, random.uniform(0, 2), (12, 12, 2)).astype(np.float32), (side, side))
-    places = shake + np.indices((side, side), np.float32)[::-1].transpose(1, 2, 0)
-    return cv2.remap(label.view(np.uint8), places, np.empty(0), cv2.INTER_NEAREST) > 0

@@ -1,7 +1,6 @@
 """What training the prompt network and the proposal head share: the frozen teacher, the losses, and the loop."""
 
 import math
-import os
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
@@ -37,7 +36,7 @@ class Plan:
     batch: int = 32
     rate: float = 1.0
     """Multiplies the learning rates."""
-    workers: int = max((os.cpu_count() or 1) - 2, 0)
+    workers: int = 0
     fresh: bool = False
     """Start from SAM alone, not from the model's trained weights."""
     seed: int = 0
@@ -57,16 +56,15 @@ class Teacher:
     def __init__(self, files: SamFiles, device: torch.device) -> None:
         self.device = device
         torch.backends.cuda.enable_cudnn_sdp(False)  # it compiles anew for every number of prompts
-        self.encoder, self.decoder = load("encoder", files).to(device), load("windows", files).to(device)
+        self.encoder = load("encoder", files).to(device, torch.bfloat16 if device.type == "cuda" else torch.float32)
+        self.decoder = load("windows", files).to(device)
 
     @torch.no_grad()
     def encode(self, images: Sequence[Tensor]) -> list[tuple[Tensor, ...]]:
         """The features of each of `images` (S, S, 3) uint8, each as a batch of one."""
         enlarged = [F.interpolate(image.permute(2, 0, 1)[None].float(), 1024, mode="bilinear") for image in images]
-        with mixed_precision(self.device):
-            features = self.encoder(torch.cat(enlarged).permute(0, 2, 3, 1))
-        stored = torch.bfloat16 if self.device.type == "cuda" else torch.float32
-        return list(zip(*(part.to(stored).split(1) for part in features), strict=True))
+        features = self.encoder(torch.cat(enlarged).permute(0, 2, 3, 1))
+        return list(zip(*(part.split(1) for part in features), strict=True))
 
     @torch.no_grad()
     def click(self, features: tuple[Tensor, ...], points: Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -77,6 +75,13 @@ class Teacher:
             logits, scores = self.decoder(*features, cells, points[:, None].expand(-1, 2, -1), kinds[None])
         logits = to_grid(logits[..., 1:], 2)
         return logits, scores[:, 1:].float(), (logits > 1).sum((2, 3)) / (logits > -1).sum((2, 3)).clamp(min=1)
+
+
+def telling_cells(coarse: Tensor, count: int) -> Tensor:
+    """Random cells to click, favouring those unlike their surroundings: that is where the small objects are."""
+    grid = coarse.float().unflatten(1, (64, 64)).permute(0, 3, 1, 2)
+    unlike = (grid - F.avg_pool2d(grid, 7, 1, 3, count_include_pad=False)).square().sum(1).flatten()
+    return (unlike**1.5 / torch.empty_like(unlike).exponential_()).topk(count).indices
 
 
 def mask_loss(logits: Tensor, truth: Tensor) -> Tensor:

@@ -29,7 +29,7 @@ SIDES = (384, 640, 384, 384, 640, 384, 640, 1024)
 """Each batch is of one size, so that the detail network meets masks of 1.5 to 4 pixels a cell."""
 TILES_PER_EPISODE = 40
 MOST_PROMPTS = 12
-CARRY_ON = 0.72
+CARRY_ON = 0.74
 EPISODES_PER_SCENE = 12
 FROZEN = (".mlp.", "positional_embedding")
 """Half of the decoder's weights, which it does as well without."""
@@ -104,7 +104,7 @@ def train_prompts(plan: Plan, report: Report) -> None:
             batches[turn].advance(episodes, logits, pack(masks).cpu().numpy())
             return loss, figures
 
-        optimise(student, [(published, 8e-5), (added, 1.5e-3)], step, files, plan, report)
+        optimise(student, [(published, 6e-5), (added, 1.5e-3)], step, files, plan, report)
 
 
 def _losses(
@@ -116,10 +116,7 @@ def _losses(
     points, kinds = zip(*(as_tokens(episode.prompts, frame) for episode in episodes), strict=True)
     points, kinds = _padded(points, 0, device), _padded(kinds, Token.PADDING, device)
     segments = _padded([as_segments(episode.prompts, frame) for episode in episodes], 0, device)
-    flags = [
-        (e.previous is not None, is_ambiguous(e.prompts, e.previous is not None), e.target.is_exact) for e in episodes
-    ]
-    has_previous, ambiguous, exact = on_device(np.array(flags), device).T
+    has_previous, ambiguous, teaches_edges, guessable = on_device(np.array([_flags(e) for e in episodes]), device).T
     nothing = torch.zeros(256, 256, device=device)
     previous = torch.stack([nothing if episode.previous is None else episode.previous for episode in episodes])
     features = [torch.cat(column) for column in zip(*(episode.scene.features for episode in episodes), strict=True)]
@@ -134,16 +131,20 @@ def _losses(
     losses = mask_loss(logits.flatten(2), coarse_truth)
     ious = mask_iou(logits.flatten(2) > 0, coarse_truth > 0.5)
     single, best_reading = losses[:, 0], losses[:, 1:].amin(1)
-    loss = torch.where(ambiguous, best_reading, single + 0.1 * best_reading).mean()
     score_errors = F.binary_cross_entropy_with_logits(scores, ious, reduction="none")
-    loss = loss + torch.where(ambiguous, 2 * score_errors[:, 1:].mean(1), 0.3 * score_errors.mean(1)).mean()
+    coarse_losses = torch.where(
+        ambiguous,
+        best_reading + 2 * score_errors[:, 1:].mean(1),
+        single + 0.1 * best_reading + 0.3 * score_errors.mean(1),
+    )
 
     chosen = torch.where(ambiguous, 1 + scores[:, 1:].argmax(1), 0)
     logits, iou = logits[everyone, chosen], ious[everyone, chosen]
     detail_losses, masks = _detail(student.detail, episodes, logits, context.float(), segments, truth)
-    # A wrong reading of a click is not the detail's to mend.
-    loss = loss + 1.5 * (detail_losses * (exact & ~(ambiguous & (iou < 0.7)))).mean()
+    mendable = teaches_edges & ~(ambiguous & (iou < 0.7))  # a wrong reading of a click is not the detail's to mend
+    loss = ((coarse_losses + 1.5 * detail_losses * mendable) * (guessable | has_previous)).mean()
 
+    exact = teaches_edges & guessable
     final = mask_iou(masks.flatten(1), truth.flatten(1) > 0.5)
     figures = {
         "IoU after one click": final[ambiguous & exact].mean(),
@@ -151,6 +152,11 @@ def _losses(
         "IoU later": final[has_previous & exact].mean(),
     }
     return loss, figures, logits.detach(), masks
+
+
+def _flags(episode: Episode) -> tuple[bool, ...]:
+    has_previous, target = episode.previous is not None, episode.target
+    return has_previous, is_ambiguous(episode.prompts, has_previous), target.teaches_edges, target.is_guessable
 
 
 def _detail(

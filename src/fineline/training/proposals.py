@@ -11,7 +11,16 @@ from fineline.models.networks import weights_of
 from fineline.models.sam.build import checked_device, fill
 from fineline.models.sam.layers import cell_centres
 from fineline.models.sam.proposals import ProposalHead
-from fineline.training.loop import Plan, Teacher, mask_iou, mask_loss, mixed_precision, on_device, optimise
+from fineline.training.loop import (
+    Plan,
+    Teacher,
+    mask_iou,
+    mask_loss,
+    mixed_precision,
+    on_device,
+    optimise,
+    telling_cells,
+)
 from fineline.training.scenes import Scenes
 
 SIDES = (384, 640, 640, 384, 768)
@@ -31,7 +40,7 @@ def train_proposals(plan: Plan, report: Report) -> None:
     lessons: list[tuple[Tensor, ...]] = []
 
     def lesson(features: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
-        cells = _telling_cells(features[0])
+        cells = telling_cells(features[0], CLICKS_PER_SCENE)
         logits, scores, stability = teacher.click(features, centres[cells])
         masks = (255 * F.avg_pool2d((logits > 0).float(), 2)).flatten(2).byte()
         quality = scores * ((stability - 0.6) / 0.3).clamp(0, 1) * (masks.amax(-1) > 127)
@@ -54,10 +63,3 @@ def train_proposals(plan: Plan, report: Report) -> None:
         return loss, {"IoU with SAM": (iou * weights).sum() / weights.sum()}
 
     optimise(head, [(head.parameters(), 2e-3)], step, files, plan, report)
-
-
-def _telling_cells(coarse: Tensor) -> Tensor:
-    """Cells to click, favouring those unlike their surroundings: that is where the small objects are."""
-    grid = coarse.float().unflatten(1, (64, 64)).permute(0, 3, 1, 2)
-    unlike = (grid - F.avg_pool2d(grid, 7, 1, 3, count_include_pad=False)).square().sum(1).flatten()
-    return (unlike**1.5 / torch.empty_like(unlike).exponential_()).topk(CLICKS_PER_SCENE).indices

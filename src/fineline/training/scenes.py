@@ -19,7 +19,7 @@ SMALLEST_OBJECT = 30
 class Scenes(IterableDataset):
     """Endless square pictures (S, S, 3), each with the coverage (K, S, S) of some of its objects, both uint8.
 
-    Their sides go round `sides`. A data set is drawn on by the square root of its size, so that a small one is seen.
+    Their sides go round `sides`. A small data set is drawn on more than its size deserves, so that it counts.
     """
 
     def __init__(self, sets: Sequence[Sequence[Sample]], sides: Sequence[int], seed: int) -> None:
@@ -38,13 +38,13 @@ class Scenes(IterableDataset):
 
     def _scene(self, side: int) -> tuple[np.ndarray, np.ndarray]:
         random = self.random
-        shares = np.sqrt([len(samples) for samples in self.sets])
+        shares = np.array([len(samples) for samples in self.sets]) ** 0.4
         samples = self.sets[random.choice(len(shares), p=shares / shares.sum())]
         image, objects = self._mosaic(samples, side)
-        if random.random() < 0.25:
+        if random.random() < 0.2:
             for _ in range(random.integers(1, 5)):
                 self._paste(image, objects, *self._read(samples))
-        if random.random() < 0.25 or not objects:
+        if random.random() < 0.2 or not objects:
             colour = self._wire_colour(image)
             for _ in range(random.choice([1, 1, 1, 2, 3, 4])):
                 self._wire(image, objects, colour if random.random() < 0.4 else self._wire_colour(image))

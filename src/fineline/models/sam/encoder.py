@@ -109,7 +109,7 @@ class ImageEncoder(nn.Module):
 
         Returns `coarse` (B, 4096, 256), `middle` (B, 4096, 4, 64) and `fine` (B, 4096, 16, 32).
         """
-        pixels = ((image.float() - self.mean) / self.deviation).permute(0, 3, 1, 2)
+        pixels = ((image.to(self.mean.dtype) - self.mean) / self.deviation).permute(0, 3, 1, 2)
         fine, middle, coarse, top = self.vision_encoder["backbone"](pixels)
         top = self._project(top, "0").permute(0, 3, 1, 2)
         coarse = self._project(coarse, "1") + F.interpolate(top, scale_factor=2.0).permute(0, 2, 3, 1)

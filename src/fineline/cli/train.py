@@ -1,0 +1,49 @@
+"""`fineline train`: reproduce the shipped weights, or adapt them to other pictures."""
+
+import math
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from fineline.cli.train_edges import edges
+from fineline.errors import FinelineError
+
+app = typer.Typer(no_args_is_help=True)
+
+
+@app.callback()
+def _needs_pytorch() -> None:
+    """Train the networks. Needs the torch extra."""
+    if not find_spec("torch"):
+        raise FinelineError('training needs PyTorch: install Fineline with its torch extra, pip install ".[torch]"')
+
+
+def _on_top_of_sam(
+    context: typer.Context,
+    data: Annotated[list[Path], typer.Argument(help="Data sets: folders with images/ and masks/, COCO files, or SBD.")],
+    output: Annotated[Path, typer.Option("--output", "-o", help="The .safetensors file to write.")],
+    model: Annotated[str, typer.Option(help="What to start from: tiny, small, a folder, or earlier weights.")] = "tiny",
+    fresh: Annotated[bool, typer.Option("--fresh", help="Start from SAM alone, without trained weights.")] = False,
+    device: Annotated[str, typer.Option(help="cpu, cuda or cuda:N.")] = "cpu",
+    steps: Annotated[int, typer.Option(min=1, help="Stop after this many steps.")] = 10_000,
+    minutes: Annotated[float | None, typer.Option(min=0.01, help="Stop after this long, if that is sooner.")] = None,
+    batch: Annotated[int | None, typer.Option(min=1, help="Examples a step: 32 on a GPU, 4 on a CPU.")] = None,
+    rate: Annotated[float, typer.Option(min=0, help="Multiplies the learning rates.")] = 1.0,
+    workers: Annotated[int, typer.Option(min=0, help="Extra processes that make examples.")] = 0,
+    seed: Annotated[int, typer.Option(min=0, help="Seeds the first weights and the examples.")] = 0,
+) -> None:
+    from fineline.training.loop import Plan
+    from fineline.training.prompts import train_prompts
+    from fineline.training.proposals import train_proposals
+
+    batch = batch or (4 if device == "cpu" else 32)
+    plan = Plan(data, output, model, device, steps, minutes or math.inf, batch, rate, workers, fresh, seed)
+    (train_prompts if context.info_name == "prompts" else train_proposals)(plan, typer.echo)
+
+
+_RESUMES = "After an interruption, the same command resumes."
+app.command("prompts", help=f"Train the network that understands clicks and lines. {_RESUMES}")(_on_top_of_sam)
+app.command("proposals", help=f"Distil the head that proposes every object. {_RESUMES}")(_on_top_of_sam)
+app.command()(edges)

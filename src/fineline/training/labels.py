@@ -1,0 +1,50 @@
+"""Masks as people label them, which is not always where the photo's edges are. All are (S, S) bool."""
+
+import cv2
+import numpy as np
+
+_SHIFT = 4
+
+
+def loosen(mask: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """`mask` as a hurried hand draws it: often as a polygon, a little to one side, a little too thick or thin."""
+    outlines, _ = cv2.findContours(mask.view(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE)
+    if random.random() < 0.5:
+        tolerance = random.uniform(0.7, 2.5)
+        outlines = [cv2.approxPolyDP(outline, tolerance, True) for outline in outlines]
+    waves = random.normal(0, 2 * np.pi / random.uniform(80, 500), (2, 4))
+    phases, sways = random.uniform(0, 2 * np.pi, 4), random.normal(0, random.uniform(0.2, 1.2), (4, 2))
+    moved = [((line + np.sin(line @ waves + phases) @ sways) * 2**_SHIFT).astype(np.int32) for line in outlines]
+    label = np.zeros(mask.shape, np.uint8)
+    cv2.fillPoly(label, moved, (1,), shift=_SHIFT)
+    operation = [None, None, cv2.MORPH_DILATE, cv2.MORPH_ERODE][random.integers(4)]
+    if operation is not None:
+        label = np.asarray(cv2.morphologyEx(label, operation, cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))))
+    return label > 0
+
+
+def regroup(mask: np.ndarray, others: list[np.ndarray], random: np.random.Generator) -> np.ndarray:
+    """Another idea of where the object ends: with one of the `others` that touches it, without one, or cut in two."""
+    around = cv2.dilate(mask.view(np.uint8), np.ones((5, 5), np.uint8)).view(bool)
+    for index in random.permutation(len(others)):
+        other = others[index]
+        if (around & other).any():
+            inside = np.count_nonzero(mask & other) / np.count_nonzero(other)
+            return mask & ~other if inside > 0.5 else mask | other
+    return mask & ~_blob(mask, random)
+
+
+def spoil(mask: np.ndarray, others: list[np.ndarray], random: np.random.Generator) -> np.ndarray:
+    """An imported label that needs correcting."""
+    label = regroup(mask, others, random) if random.random() < 0.6 else mask | _blob(mask, random)
+    return loosen(label, random) if random.random() < 0.5 else label
+
+
+def _blob(mask: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """An ellipse centred somewhere on `mask`, of a size to match."""
+    pixels = np.flatnonzero(mask)
+    row, column = divmod(int(random.choice(pixels)), mask.shape[1])
+    radii = (np.sqrt(len(pixels)) * random.uniform(0.15, 0.7, 2) + 2).astype(int).tolist()
+    blob = np.zeros(mask.shape, np.uint8)
+    cv2.ellipse(blob, (column, row), radii, random.uniform(0, 180), 0, 360, (1,), -1)
+    return blob > 0
