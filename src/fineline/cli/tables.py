@@ -1,9 +1,7 @@
 """Printing scores: a table for people, or JSON for programs."""
 
 import json
-import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from typing import Annotated
 
 import typer
@@ -34,25 +32,6 @@ def print_table(title: str, rows: Sequence[Mapping[str, object]]) -> None:
         cells = [[_heading(key) for key in rows[0]], *([_cell(value) for value in row.values()] for row in rows)]
         _print_aligned(cells, [not isinstance(value, str) for value in rows[0].values()])
     typer.echo("" if rows else "nothing to score\n")
-
-
-@contextmanager
-def progress_bars() -> Iterator[Callable[[str, int], None]]:
-    """A function that advances the bar of a name, given its total. The bars show only on a terminal's stderr."""
-    from rich.console import Console
-    from rich.progress import Progress, TaskID
-
-    console, tasks = Console(stderr=True), dict[str, TaskID]()
-    with Progress(console=console, transient=True, disable=not console.is_terminal, redirect_stdout=False) as bars:
-        lock = threading.Lock()
-
-        def advance(name: str, total: int) -> None:
-            with lock:
-                if name not in tasks:
-                    tasks[name] = bars.add_task(name, total=total)
-            bars.advance(tasks[name])
-
-        yield advance
 
 
 def _heading(key: str) -> str:
