@@ -147,7 +147,7 @@ def _solve(
 @njit(cache=True, nogil=True, error_model="numpy")
 def _measure(arc: np.ndarray, places: np.ndarray, knots: np.ndarray, cubics: np.ndarray, misses: np.ndarray) -> float:
     """Fill `misses` with each sample's distance from the curve in tolerances, slide `places`, and return the worst."""
-    worst, origin = 0.0, places[0]
+    worst, origin, least = 0.0, places[0], 0.2 * places[len(places) - 1] / len(places)
     for edge in range(len(cubics)):
         start, stop = knots[edge], knots[edge + 1]
         span = places[stop] - origin
@@ -164,7 +164,8 @@ def _measure(arc: np.ndarray, places: np.ndarray, knots: np.ndarray, cubics: np.
             misses[i] = math.sqrt(min(nearer, rx * rx + ry * ry)) / arc[i, 2]
             worst = max(worst, misses[i])
             if i and misses[i] < 6:  # a sample far from the curve has no telling nearest point
-                low, high = 0.7 * (places[i - 1] - places[i]), 0.7 * (places[i + 1] - places[i])
+                low = 0.7 * min(places[i - 1] - places[i] + least, 0.0)
+                high = 0.7 * max(places[i + 1] - places[i] - least, 0.0)
                 places[i] += min(max(1.8 * slide * span, low), high)
         origin += span
     return worst
