@@ -67,10 +67,9 @@ def cut_out(image: ImageLike, shapes: Shape | Iterable[Shape], *, crop: bool = T
             cv2.add(window, cv2.convertScaleAbs(coverage, alpha=255), window)  # a sum leaves no seam between neighbours
     depth = min(1 + max(photo.shape) // 2000, 3)
     x, y, width, height = cv2.boundingRect(alpha)
-    if crop and width:
-        box = np.s_[y : y + height, x : x + width]
-        return _without_fringe(photo, alpha, box, depth)
-    return _without_fringe(photo, alpha, np.s_[0 : alpha.shape[0], 0 : alpha.shape[1]], depth)
+    if not (crop and width):
+        x, y, width, height = 0, 0, photo.shape[1], photo.shape[0]
+    return _without_fringe(photo, alpha, np.s_[y : y + height, x : x + width], depth)
 
 
 def encode_picture(pixels: np.ndarray, suffix: str = ".png") -> bytes:

@@ -146,7 +146,7 @@ def _plateau(values: np.ndarray) -> int:
 
 
 def _share(chosen: np.ndarray, among: np.ndarray) -> float:
-    return float(np.count_nonzero(chosen & among) / max(np.count_nonzero(among), 1))
+    return int(np.count_nonzero(chosen & among)) / max(int(np.count_nonzero(among)), 1)
 
 
 def _spread(values: np.ndarray, reach: int) -> np.ndarray:

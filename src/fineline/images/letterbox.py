@@ -6,19 +6,26 @@ from typing import Self
 
 @dataclass(frozen=True)
 class Letterbox:
-    """The photo covers `width` × `height` pixels of the canvas, from (`left`, `top`)."""
+    """The photo covers `width` × `height` pixels in the middle of a `canvas` of (width, height)."""
 
-    left: int
-    top: int
     width: int
     height: int
+    canvas: tuple[int, int]
 
     @classmethod
     def fit(cls, photo: tuple[int, int], canvas: tuple[int, int]) -> Self:
         """Both are (width, height)."""
         gain = min(canvas[0] / photo[0], canvas[1] / photo[1])
         width, height = (max(round(side * gain), 1) for side in photo)
-        return cls((canvas[0] - width) // 2, (canvas[1] - height) // 2, width, height)
+        return cls(width, height, canvas)
+
+    @property
+    def left(self) -> int:
+        return (self.canvas[0] - self.width) // 2
+
+    @property
+    def top(self) -> int:
+        return (self.canvas[1] - self.height) // 2
 
     @property
     def window(self) -> tuple[slice, slice]:

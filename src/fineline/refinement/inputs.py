@@ -9,12 +9,12 @@ from dataclasses import replace
 from numbers import Number
 from typing import Any
 
-import cv2
 import numpy as np
 from PIL import Image
 
 from fineline.errors import InputError
 from fineline.geometry import Shape
+from fineline.geometry.trace import occupied_box
 from fineline.images import as_array, blends
 from fineline.images.labels import LabelImage, as_label_image, check_aspect, read_label_image
 from fineline.images.letterbox import Letterbox
@@ -123,7 +123,7 @@ def _one_object(plane: np.ndarray) -> Shape:
         plane = plane if np.isfinite(plane.sum()) else np.nan_to_num(plane, posinf=1e4, neginf=-1e4)
         level = blends.edge_level(plane)
     inside = plane if plane.dtype in (bool, np.uint8) else plane > level
-    x, y, width, height = cv2.boundingRect(np.ascontiguousarray(inside).view(np.uint8))
+    x, y, width, height = occupied_box(inside)
     if not width:
         return Shape.empty(*size)
     origin = max(x - 1, 0), max(y - 1, 0)

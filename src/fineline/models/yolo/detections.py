@@ -1,0 +1,79 @@
+"""From a YOLO network's two outputs to boxes and outlines on the photo."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import cv2
+import numpy as np
+
+from fineline.geometry import Shape
+from fineline.images.letterbox import Letterbox
+
+MOST_DETECTIONS = 300
+_SAMPLES_PER_CELL = 8  # of the prototypes: one for each pixel, unless the photo is over twice the size of the canvas
+
+
+@dataclass(frozen=True)
+class Detections:
+    """What a network found on a photo of `size` (width, height), best score first.
+
+    `boxes` is (N, 4) as x0, y0, x1, y1; `scores` and `classes` are (N,). A mask's logits are its `coefficients` (N, P)
+    times the `prototypes` (P, h, w), on whose grid the photo's point (x, y) lies at `offset + (x, y) * scale`.
+    """
+
+    boxes: np.ndarray
+    scores: np.ndarray
+    classes: np.ndarray
+    coefficients: np.ndarray
+    prototypes: np.ndarray
+    offset: np.ndarray
+    scale: np.ndarray
+    size: tuple[int, int]
+
+    @classmethod
+    def choose(
+        cls,
+        table: np.ndarray,
+        prototypes: np.ndarray,
+        letterbox: Letterbox,
+        size: tuple[int, int],
+        confidence: float,
+        overlap: float,
+    ) -> Self:
+        """Keep the anchors that score over `confidence`, unless a better one of their class has a like box.
+
+        Boxes are alike at an IoU over `overlap`. `table` is (4 + classes + P, anchors): each box's centre and size, its
+        scores, and its coefficients.
+        """
+        split = len(table) - len(prototypes)
+        rows = table[:, table[4:split].max(axis=0) > confidence].T.astype(np.float32)
+        scores, classes = rows[:, 4:split].max(axis=1), rows[:, 4:split].argmax(axis=1)
+        corners, sides = rows[:, :2] - rows[:, 2:4] / 2, rows[:, 2:4]
+        apart = cv2.dnn.NMSBoxesBatched(
+            np.hstack([corners, sides]).tolist(), scores.tolist(), classes.tolist(), 0, overlap
+        )
+        kept = np.asarray(apart, int)[:MOST_DETECTIONS]
+        origin, extent = np.array([(letterbox.left, letterbox.top), (letterbox.width, letterbox.height)])
+        boxes = np.hstack([((xy[kept] - origin) / extent).clip(0, 1) * size for xy in (corners, corners + sides)])
+        cell = letterbox.canvas[0] // prototypes.shape[2]
+        if not (origin % cell).any() and not (extent % cell).any():  # padding of whole cells is cut before enlarging
+            (x0, y0), (x1, y1) = origin // cell, (origin + extent) // cell
+            prototypes, origin = prototypes[:, y0:y1, x0:x1], np.zeros(2)
+        grid = prototypes, origin / cell, extent / size / cell
+        return cls(boxes, scores[kept], classes[kept], rows[kept, split:], *grid, size)
+
+    def outline(self, index: int) -> Shape:
+        """Where a detection's logits, enlarged bilinearly, are positive within its box. Nothing else is computed."""
+        start, stop = np.ceil(self.boxes[index]).reshape(2, 2)
+        samples = np.ceil((stop - start) * np.minimum(self.scale * _SAMPLES_PER_CELL, 1)).astype(int)
+        if samples.min() <= 0:
+            return Shape.empty(*self.size)
+        step = (stop - start) / samples
+        first, last = (self.offset + point * self.scale - 0.5 for point in (start + step / 2, stop - step / 2))
+        x0, y0 = np.floor(first).clip(0).astype(int)
+        x1, y1 = np.floor(last).astype(int) + 2
+        cells = np.einsum("p,pyx->yx", self.coefficients[index], self.prototypes[:, y0:y1, x0:x1], dtype=np.float32)
+        to_cells = np.column_stack([np.diag(step * self.scale), first - (x0, y0)])
+        flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+        logits = cv2.warpAffine(cells, to_cells, samples.tolist(), flags=flags, borderMode=cv2.BORDER_REPLICATE)
+        return Shape.from_field(logits, origin=tuple(start), step=tuple(step), size=self.size)

@@ -1,0 +1,132 @@
+"""FastSAM and other YOLOv8-seg networks: they find every object at once, and prompts choose among what they found."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from fineline.errors import InputError
+from fineline.geometry import Box, Prompt, Shape
+from fineline.models import Report
+from fineline.models.yolo.convert import onnx_of
+from fineline.models.yolo.network import FASTSAM_SIDE, YoloNetwork
+from fineline.segmentation.scene import Model, Scene
+
+_SAMPLES_PER_SIDE = 32  # of a line or stroke
+
+Layer = tuple[Shape, bool]
+"""A shape, and whether it is painted in or erased."""
+
+
+class YoloModel(Model):
+    """A network from an `.onnx` or `.pt` file. The defaults are FastSAM's.
+
+    It keeps detections that score over `confidence`, unless a box has an IoU over `overlap` with a better one of its
+    class. Photos are fitted into `side` pixels: by default, the size that the network was exported or trained at.
+    """
+
+    def __init__(
+        self,
+        path: str | Path,
+        *,
+        confidence: float = 0.4,
+        overlap: float = 0.9,
+        side: int | None = None,
+        report: Report | None = None,
+    ) -> None:
+        path = Path(path)
+        if not path.is_file():
+            raise InputError(f"{path}: no such file; Fineline does not download FastSAM or YOLO weights")
+        if not (0 <= confidence <= 1 and 0 <= overlap <= 1 and (side is None or side > 0)):
+            raise InputError("confidence and overlap lie between 0 and 1, and side is a positive number of pixels")
+        if path.suffix.lower() == ".pt":
+            side = side or (FASTSAM_SIDE if path.name.lower().startswith("fastsam") else None)
+            path = onnx_of(path, report)
+        self.network = YoloNetwork(path, side=side, report=report)
+        self.confidence, self.overlap = confidence, overlap
+
+    def _encode(self, image: np.ndarray) -> Scene:
+        found = self.network.detect(image, self.confidence, self.overlap)
+        shapes = (
+            replace(found.outline(index), label=self.network.names.get(kind, str(kind)), score=found.scores[index])
+            for index, kind in enumerate(found.classes.tolist())
+        )
+        return YoloScene(image, [shape for shape in shapes if shape])
+
+
+class YoloScene(Scene):
+    def __init__(self, image: np.ndarray, shapes: list[Shape]) -> None:
+        super().__init__(image)
+        self._shapes = sorted(shapes, key=lambda shape: -shape.area)
+
+    def _find_all(self) -> list[Shape]:
+        return self._shapes
+
+    def _outline(self, prompts: tuple[Prompt, ...], start: Shape | None, candidate: int) -> Shape:
+        boxes = [prompt for prompt in prompts if isinstance(prompt, Box)]
+        marks = [(_samples(prompt), prompt.positive) for prompt in prompts if not isinstance(prompt, Box)]
+        if boxes:
+            return self._corrected(self._in_box(boxes[-1], candidate), marks)
+        return self._corrected(start, marks) if start else self._painted(self._layers(marks, candidate))
+
+    def _in_box(self, box: Box, candidate: int) -> Shape:
+        """The mask with the best IoU against the rectangle, or the next best."""
+        (x0, y0), (x1, y1) = np.rint(box.points).clip(0, (self.width, self.height)).astype(int)
+        rectangle = Shape.from_polygons([[(x0, y0), (x1, y0), (x1, y1), (x0, y1)]], self.width, self.height)
+        fits = sorted(((shape.iou(rectangle), shape) for shape in self._shapes), key=lambda fit: -fit[0])
+        best = [shape for iou, shape in fits[: candidate + 1] if iou > 0]
+        return best[-1] if best else Shape.empty(self.width, self.height)
+
+    def _layers(self, marks: list[tuple[np.ndarray, bool]], candidate: int) -> list[Layer]:
+        """FastSAM's rule: from the largest mask to the smallest, paint those under a positive mark and erase those
+        under a negative one. A mask under both is painted only if smaller ones will erase the negative marks.
+        """
+        under = [(set(self._under(points)), positive) for points, positive in marks]
+        first = sorted(next((masks for masks, positive in under if positive), set()))
+        passed_over = set(first[:-1][:candidate])
+        wanted = set().union(*(masks for masks, positive in under if positive)) - passed_over
+        unwanted = [masks - passed_over for masks, positive in under if not positive]
+        return [
+            (self._shapes[index], index in wanted and all(_is_erased(index, masks, wanted) for masks in unwanted))
+            for index in sorted(wanted.union(*unwanted))
+        ]
+
+    def _corrected(self, shape: Shape, marks: list[tuple[np.ndarray, bool]]) -> Shape:
+        """Add or remove the smallest mask under each mark that `shape` does not yet obey."""
+        for points, positive in marks:
+            under = self._under(points)
+            if under and (shape.contains(points).mean() > 0.5) != positive:
+                shape = self._painted([(shape, True), (self._shapes[under[-1]], positive)])
+        return shape
+
+    def _under(self, points: np.ndarray) -> list[int]:
+        """The masks that hold most of a mark's (N, 2) points or, if none does, a good part of them. Largest first."""
+        shares = np.array([shape.contains(points).mean() for shape in self._shapes])
+        return np.flatnonzero(shares > (0.5 if (shares > 0.5).any() else 0.2)).tolist()
+
+    def _painted(self, layers: list[Layer]) -> Shape:
+        """What is left after each layer in turn. It has the label and score of the first that is painted in."""
+        painted = [shape for shape, adds in layers if adds and shape]
+        if not painted:
+            return Shape.empty(self.width, self.height)
+        if len(layers) == 1:
+            return painted[0]
+        canvas = np.zeros((self.height, self.width), np.float32)
+        for shape, adds in layers:
+            alpha, x, y = shape.alpha_crop()
+            window = canvas[y : y + alpha.shape[0], x : x + alpha.shape[1]]
+            window[:] = np.maximum(window, alpha) if adds else (window - alpha).clip(0)
+        return replace(painted[0], rings=Shape.from_field(canvas, 0.5).rings)
+
+
+def _is_erased(index: int, unwanted: set[int], wanted: set[int]) -> bool:
+    """Whether a negative mark, which lies on the masks `unwanted`, ends up outside although mask `index` is painted."""
+    return index not in unwanted or any(other > index for other in unwanted - wanted)
+
+
+def _samples(mark: Prompt) -> np.ndarray:
+    """(N, 2) points at even spacing along a click, line or stroke."""
+    points = np.array(mark.points)
+    along = np.concatenate([[0], np.hypot(*np.diff(points, axis=0).T).cumsum()])
+    places = np.linspace(0, along[-1], _SAMPLES_PER_SIDE * (len(points) - 1) + 1)
+    return np.column_stack([np.interp(places, along, axis) for axis in points.T])
