@@ -98,9 +98,9 @@ def _picture(name: str, image: np.ndarray, view: list[int]) -> str:
     if scale < 1:
         size = max(round(width * scale), 1), max(round(height * scale), 1)
         pixels = cv2.resize(pixels, size, interpolation=cv2.INTER_AREA)
-    content = base64.b64encode(encode_picture(np.ascontiguousarray(pixels), ".webp")).decode()
+    content = base64.b64encode(encode_picture(np.ascontiguousarray(pixels), ".jpg")).decode()
     place = f'x="{x}" y="{y}" width="{width}" height="{height}" preserveAspectRatio="none"'
-    return f'<image id="{name}" {place} href="data:image/webp;base64,{content}"/>'
+    return f'<image id="{name}" {place} href="data:image/jpeg;base64,{content}"/>'
 
 
 def _outline(item: Annotation, photo: LabelledPhoto) -> Shape:

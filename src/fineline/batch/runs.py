@@ -1,6 +1,7 @@
 """A whole run: find what is left to do, do it, write the output."""
 
 import heapq
+import threading
 from collections import Counter
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
@@ -9,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from fineline.batch import report, workers
+from fineline.batch.compiling import announcing
 from fineline.batch.job import Job, Result
 from fineline.batch.journal import Journal, fingerprint, stamps
 from fineline.batch.tasks import Task
@@ -33,6 +35,10 @@ class Summary:
     notes: list[str] = field(default_factory=list)
 
 
+def _ignore(*_: object) -> None:
+    pass
+
+
 def run(
     dataset: Dataset,
     task: Task,
@@ -41,8 +47,8 @@ def run(
     processes: int | None = None,
     ray: str | None = None,
     report_path: Path | None = None,
-    progress: Callable[[int, int], None] = lambda done, total: None,
-    say: Callable[[str], None] | None = None,
+    progress: Callable[[int, int], None] = _ignore,
+    say: Callable[[str], None] = _ignore,
 ) -> Summary:
     """Apply `task` to every photo of `dataset`, and write the results. The output does not depend on how it is run.
 
@@ -54,7 +60,7 @@ def run(
         ray: the address of a Ray cluster to work on instead.
         report_path: where to write a page of before and after.
         progress: called with the number of photos that are done, and the number in all.
-        say: told of slow work that is done only once.
+        say: told of slow work that is done only once. Workers may call it, so it must pickle.
     """
     job, entries = Job(task, writer, compare=report_path is not None), dataset.entries
     output = Output(dataset, writer.target, task.inputs())
@@ -73,10 +79,10 @@ def run(
         if journal.resumed:
             output.remove_drafts()
 
-        if pending and not ray:
-            task.prepare(say)
-        progress(summary.resumed, len(entries))
-        with closing(_results(job, pending, processes, ray)) as results:
+        with announcing(say, threading.Lock()), closing(_results(job, pending, processes, ray, say)) as results:
+            if pending and not ray:
+                task.prepare(say)
+            progress(summary.resumed, len(entries))
             for done, (index, result) in enumerate(results, summary.resumed + 1):
                 if result.error and len(entries) == 1:
                     raise InputError(result.error)
@@ -97,7 +103,7 @@ def run(
 
 
 def _results(
-    job: Job, pending: list[tuple[int, Entry]], processes: int | None, ray: str | None
+    job: Job, pending: list[tuple[int, Entry]], processes: int | None, ray: str | None, say: workers.Say
 ) -> Generator[tuple[int, Result]]:
     if ray and pending:
         from fineline.batch.cluster import on_cluster
@@ -105,7 +111,7 @@ def _results(
         return on_cluster(job, pending, ray)
     count = processes or (1 if job.task.fills_cores or len(pending) < _FEW else workers.core_count())
     if min(count, len(pending)) > 1:
-        return workers.in_workers(job, pending, min(count, len(pending)))
+        return workers.in_workers(job, pending, min(count, len(pending)), say)
     return workers.in_process(job, pending, threads=processes)
 
 

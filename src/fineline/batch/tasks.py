@@ -1,5 +1,7 @@
 """What is done to each photo's labels. A task is a small value, so that it can travel to any process."""
 
+import threading
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path
@@ -126,6 +128,16 @@ class Segment(Task):
         return bool(shape) and shape.area >= self.min_area
 
 
+def model_classes(name: str, device: str, report: "Callable[[str], None]") -> list[str]:
+    """The classes that a model gives its objects. Only a YOLO network has any."""
+    if Path(name).suffix.lower() not in (".onnx", ".pt"):
+        return []
+    from fineline.segmentation.yolo import YoloModel
+
+    model = _model(_Wanted(name, device, report))
+    return list(model.network.names.values()) if isinstance(model, YoloModel) else []
+
+
 def _box_of(item: Annotation) -> Box | None:
     x0, y0, x1, y1 = item.box or (item.shape.bounds if item.shape else (0, 0, 0, 0))
     return None if item.crowd or x0 == x1 or y0 == y1 else Box(x0, y0, x1, y1)
@@ -142,4 +154,14 @@ class _Wanted:
 def _model(wanted: _Wanted) -> "Model":
     from fineline.segmentation import load_model
 
+    threading.Thread(target=_load_kernels).start()
     return load_model(wanted.name, device=wanted.device, report=wanted.report)
+
+
+def _load_kernels() -> None:
+    """Loading a model leaves a core idle. Use it for what the first outline would otherwise wait for."""
+    from fineline.refinement import refine
+
+    with suppress(Exception):  # the real work meets the same error, and reports it
+        field = 8 - np.hypot(*np.mgrid[-16:16, -16:16]).astype(np.float32)
+        refine(np.zeros((32, 32, 3), np.uint8), Shape.from_field(field), threads=1)

@@ -5,7 +5,7 @@ import os
 import signal
 import threading
 from collections import deque
-from collections.abc import Generator, Iterable
+from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
 from concurrent.futures.process import BrokenProcessPool
 from typing import TYPE_CHECKING, Any
@@ -18,7 +18,9 @@ if TYPE_CHECKING:
 
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"), "1")
 _QUEUED = 4  # photos a worker, so that none waits for the main process
-_job: "Job"
+_setup: tuple[Any, ...]
+
+Say = Callable[[str], None]
 
 
 def core_count() -> int:
@@ -34,7 +36,7 @@ def warm_up() -> Any:
         return multiprocessing.get_context("spawn")
     from multiprocessing import forkserver
 
-    forkserver.set_forkserver_preload(["__main__", "fineline.batch.preload"])
+    forkserver.set_forkserver_preload(["__main__", "fineline.batch.preload", "fineline.refinement"])
     environment = os.environ.copy()
     os.environ.update(_ONE_THREAD)
     blocked = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])  # Ctrl+C is for this process to handle
@@ -52,23 +54,23 @@ def in_process(job: "Job", entries: Iterable[tuple[int, "Entry"]], threads: int 
         yield index, job.process(entry, threads)
 
 
-def in_workers(job: "Job", entries: Iterable[tuple[int, "Entry"]], workers: int) -> "Results":
+def in_workers(job: "Job", entries: Iterable[tuple[int, "Entry"]], workers: int, say: Say) -> "Results":
     """Results in any order. If a worker dies, the photos then under way are tried one by one, to find the culprit."""
-    waiting = deque(entries)
+    waiting, setup = deque(entries), (job, say, warm_up().Lock())
     while waiting:
-        suspects = yield from _until_broken(job, waiting, workers, _QUEUED * workers)
+        suspects = yield from _until_broken(setup, waiting, workers, _QUEUED * workers)
         while suspects:
-            for index, entry in (yield from _until_broken(job, suspects, 1, 1)):
+            for index, entry in (yield from _until_broken(setup, suspects, 1, 1)):
                 cause = "the process that worked on it died, perhaps for lack of memory"
                 yield index, job.failed(entry, f"{entry.photo or entry.name}: {cause}")
 
 
 def _until_broken(
-    job: "Job", waiting: deque[tuple[int, "Entry"]], workers: int, at_once: int
+    setup: tuple[Any, ...], waiting: deque[tuple[int, "Entry"]], workers: int, at_once: int
 ) -> "Generator[tuple[int, Result], None, deque[tuple[int, Entry]]]":
     """Work through `waiting`, and return the photos that were under way if a worker died."""
     running: dict[Future[Result], tuple[int, Entry]] = {}
-    pool = ProcessPoolExecutor(workers, warm_up(), _start_worker, (job,))
+    pool = ProcessPoolExecutor(workers, warm_up(), _start_worker, setup)
     try:
         while waiting or running:
             while waiting and len(running) < at_once:
@@ -84,9 +86,9 @@ def _until_broken(
     return deque(running.values())
 
 
-def _start_worker(job: "Job") -> None:
-    global _job
-    _job = job
+def _start_worker(*setup: Any) -> None:
+    global _setup
+    _setup = setup
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=_end_with_parent, daemon=True).start()
 
@@ -98,4 +100,9 @@ def _end_with_parent() -> None:
 
 
 def _process(entry: "Entry") -> "Result":
-    return _job.process(entry, threads=1)
+    from fineline.batch.compiling import announcing
+
+    job, say, unsaid = _setup
+    with announcing(say, unsaid):
+        result: Result = job.process(entry, threads=1)
+    return result

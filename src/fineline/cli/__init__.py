@@ -64,6 +64,7 @@ def execute(arguments: list[str]) -> int:
 
 
 def main() -> None:
+    gc.set_threshold(50_000)  # most objects are made by imports, and last
     code = execute(sys.argv[1:])
     gc.freeze()  # spares the exit a last collection of Numba's many objects
     sys.exit(code)

@@ -34,7 +34,7 @@ def convert(
         raise typer.BadParameter("with --masks, the photos come first: fineline convert PHOTOS --masks MASKS")
     labels, photos = (masks, source) if masks else (source, photos)
     run = Run(output, format, tolerance, rle, crop, workers, quiet)
-    run.start_workers(photos or labels)
+    run.load_libraries(photos or labels)
 
     from fineline.batch.tasks import Task
     from fineline.formats import read_labels

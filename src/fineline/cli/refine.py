@@ -48,7 +48,7 @@ def refine(
     Unless OUT or --format says otherwise, the labels are written in the format that they came in.
     """
     run = Run(output, format, tolerance, rle, crop, workers, quiet, report, ray)
-    run.start_workers(photos)
+    run.load_libraries(photos)
 
     from fineline.batch.tasks import Refine
     from fineline.formats import read_labels

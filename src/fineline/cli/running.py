@@ -1,6 +1,7 @@
 """What `segment`, `refine` and `convert` do once they know their task: run it, and say how it went."""
 
 from dataclasses import dataclass
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -31,13 +32,18 @@ class Run:
     report: Path | None = None
     ray: str | None = None
 
-    def start_workers(self, source: Path) -> None:
-        """Let the workers import their libraries while this process does, if `source` is a folder of many."""
-        if source.is_dir() and not self.ray:
+    def say(self, message: str) -> None:
+        if not self.quiet:
+            say(message)
+
+    def load_libraries(self, source: Path | None = None) -> None:
+        """If `source` is a folder, there will be workers: they import while this process does."""
+        if source and source.is_dir() and not self.ray:
             from fineline.batch import workers
 
             if (self.workers or workers.core_count()) > 1:
                 workers.warm_up()
+        import_module("fineline.batch.preload")
 
     def outputs(self, *inputs: Path | None) -> list[Path]:
         """What to pass over when looking for `inputs`: an earlier run may have left its output among them."""
@@ -62,7 +68,7 @@ class Run:
                     ray=self.ray,
                     report_path=self.report,
                     progress=progress,
-                    say=None if self.quiet else say,
+                    say=self.say,
                 )
         except KeyboardInterrupt:
             say("Stopped. The same command takes up from here.")

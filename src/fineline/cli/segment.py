@@ -92,15 +92,17 @@ def segment(
     if start and not start.is_file():
         raise InputError(f"{start}: no such file")
 
-    from fineline.batch.tasks import Segment
+    run = Run(output, format, tolerance, rle, crop, workers, quiet, report, ray)
+    run.load_libraries()
+
+    from fineline.batch.tasks import Segment, model_classes
     from fineline.formats.api import read_labels, unlabelled
 
-    run = Run(output, format, tolerance, rle, crop, workers, quiet, report, ray)
     if boxes:
         dataset = read_labels(boxes, photos, skip=run.outputs(boxes, photos))
         check_photos(dataset, boxes, photos)
     else:
-        dataset = unlabelled(photos, run.outputs(photos), label)
+        dataset = unlabelled(photos, run.outputs(photos), [label] if label else model_classes(model, device, run.say))
     curve_tolerance = tolerance if method == "default" else None
     task = Segment(
         model, device, method, curve_tolerance, prompts, start, bool(boxes), candidate, min_area, flat, label

@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -49,13 +49,13 @@ def read_labels(
     return dataset
 
 
-def unlabelled(photos: StrPath, skip: Iterable[Path] = (), label: str | None = None) -> Dataset:
-    """The photos in a folder and its subfolders, or one photo, as a data set whose objects will be called `label`."""
+def unlabelled(photos: StrPath, skip: Iterable[Path] = (), classes: Sequence[str] = ()) -> Dataset:
+    """The photos in a folder and its subfolders, or one photo, as a data set whose objects will be of `classes`."""
     found = Photos(Path(photos), skip)
     if not found.all:
         raise InputError(f"{photos}: no photos here")
     entries = [Entry(found.name_of(photo), _no_objects, photo) for photo in found.all]
-    return Dataset(entries, [Category(label or UNNAMED)], closed=True)
+    return Dataset(entries, [Category(name) for name in classes or [UNNAMED]], closed=True)
 
 
 def write_labels(

@@ -138,7 +138,7 @@ class VocWriter(Writer):
                 kept = Style(palette=PALETTE) if style.kind == "colours" and folder == CLASSES else style
                 encoded.files[f"{folder}/{stem}.png"] = painting.picture(values, kept)
             return encoded
-        style, classes = Style(palette=PALETTE), [self._indices[item.class_name] for item in photo.objects]
+        style, classes = Style(palette=PALETTE), [self._index_of(item, self._indices) for item in photo.objects]
         encoded.files[f"{CLASSES}/{stem}.png"] = painting.picture(classes, style)
         encoded.files[f"{OBJECTS}/{stem}.png"] = painting.picture(instance_values(len(classes)), style, with_table=True)
         encoded.notes = painting.notes(self.title)

@@ -99,6 +99,12 @@ class Writer:
     def _encode(self, photo: LabelledPhoto, entry: Entry, image: np.ndarray | None) -> Encoded:
         raise NotImplementedError
 
+    def _index_of(self, item: Annotation, indices: dict[str, int]) -> int:
+        """For the formats that number their classes before the first photo is written."""
+        if item.class_name not in indices:
+            raise InputError(f"{self.title} needs its classes beforehand, and {item.class_name!r} was not among them")
+        return indices[item.class_name]
+
     def _name(self, entry: Entry, suffix: str) -> str:
         """The file for one photo. Labels that stay in their format keep their file's name."""
         if self.same_format and entry.files:

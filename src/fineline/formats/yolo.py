@@ -209,7 +209,7 @@ class YoloWriter(Writer):
             points = corners if outlined else np.array([corners.mean(axis=0), corners[2] - corners[0]])
         else:
             return None
-        index = item.record.split()[0] if own else self._indices[item.class_name]
+        index = item.record.split()[0] if own else self._index_of(item, self._indices)
         decimals = max(6, len(str(max(size))) + 3)
         numbers = [f"{value:.{decimals}f}" for value in points.ravel().tolist()]
         score = [f"{item.score:g}"] if own and item.score is not None else []
