@@ -5,7 +5,7 @@ import os
 import threading
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 
 from fineline.annotator.exchange import StartingLabels
@@ -108,11 +108,7 @@ class Folder:
         saved = native.find_sheets(self.saves)
         for photo in self.photos.values():
             if photo.name in saved:
-                try:
-                    count, done = native.peek_sheet(saved[photo.name])
-                    progress[photo.key] = {"count": count, "done": done}
-                except InputError:
-                    progress[photo.key] = {"count": 0, "done": False, "damaged": True}
+                progress[photo.key] = _progress_of(saved[photo.name])
             elif photo.path in self._start:
                 progress[photo.key] = {"count": None, "done": False}
         return progress
@@ -174,6 +170,20 @@ class Folder:
         if not _within(self.saves, path):
             raise InputError(f"{path} is a link that leads out of the folder, so it is neither read nor written")
         return path
+
+
+def _progress_of(path: Path) -> Json:
+    try:
+        status = path.stat()
+        count, done = _peek(path, status.st_ino, status.st_mtime_ns)
+    except (InputError, OSError):
+        return {"count": 0, "done": False, "damaged": True}
+    return {"count": count, "done": done}
+
+
+@lru_cache(maxsize=200_000)
+def _peek(path: Path, *version: int) -> tuple[int, bool]:
+    return native.peek_sheet(path)
 
 
 def _within(folder: Path, path: Path) -> bool:

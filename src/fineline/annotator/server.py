@@ -2,7 +2,9 @@
 
 import errno
 import socket
+import sys
 from collections.abc import Callable
+from contextlib import suppress
 
 import uvicorn
 
@@ -18,6 +20,8 @@ USUAL_PORT = 8421
 
 def serve(folder: Folder, load: Loader, port: int | None, on_listening: Callable[[str], None]) -> None:
     """Serve until interrupted. `on_listening` is given the page's address once a browser can connect to it."""
+    # A request takes the GIL back many times, and would wait 5 ms each time while the model's modules are imported.
+    sys.setswitchinterval(0.0005)
     scenes = Scenes(load)
     config = uvicorn.Config(
         create_app(folder, scenes),
@@ -28,7 +32,7 @@ def serve(folder: Folder, load: Loader, port: int | None, on_listening: Callable
         timeout_keep_alive=600,
         timeout_graceful_shutdown=2,
     )
-    with _listen(port) as listener:
+    with _listen(port) as listener, suppress(KeyboardInterrupt):
         on_listening("http://{}:{}/".format(*listener.getsockname()))
         scenes.start()
         uvicorn.Server(config).run([listener])

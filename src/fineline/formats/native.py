@@ -4,6 +4,7 @@ A photo `a.jpg` has its outlines in `a.jpg.fineline`. A folder's list of labels 
 """
 
 import json
+import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -16,6 +17,7 @@ import numpy as np
 from fineline.errors import InputError
 from fineline.files import write_atomically
 from fineline.geometry import Ring, Shape
+from fineline.images import is_junk
 
 SUFFIX = ".fineline"
 LABELS_FILE = f"labels{SUFFIX}"
@@ -64,12 +66,15 @@ def sheet_path(folder: Path, photo: str | Path) -> Path:
 
 def find_sheets(folder: Path) -> dict[str, Path]:
     """The saved files under `folder`, in order, by their photo's relative path (with forward slashes)."""
-    names = sorted(path.relative_to(folder).as_posix() for path in folder.rglob(f"*{SUFFIX}"))
-    return {
-        name.removesuffix(SUFFIX): folder / name
-        for name in names
-        if name.rpartition("/")[2] != LABELS_FILE and "/." not in f"/{name}"
-    }
+    found = {}
+    for parent, subfolders, files in os.walk(folder):
+        subfolders[:] = [name for name in subfolders if not is_junk(name)]
+        base = Path(parent)
+        prefix = "".join(f"{part}/" for part in base.relative_to(folder).parts)
+        for name in files:
+            if name.endswith(SUFFIX) and name != LABELS_FILE and not is_junk(name):
+                found[prefix + name.removesuffix(SUFFIX)] = base / name
+    return dict(sorted(found.items()))
 
 
 def read_sheet(path: str | Path) -> Sheet:

@@ -18,6 +18,9 @@ const folder = await get("/api/folder").catch((error) => {
   throw error;
 });
 
+const byNumber = new Intl.Collator("en", { numeric: true });
+folder.photos.sort((a, b) => byNumber.compare(a.name, b.name));
+
 export const editor = new Editor(folder);
 editor.photo = folder.photos.find(({ key }) => `#${key}` === location.hash) ?? editor.photo;
 
