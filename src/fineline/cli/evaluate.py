@@ -7,7 +7,9 @@ from typing import Annotated
 
 import typer
 
+from fineline.cli.evaluate_model import Device, Limit, ModelName, clicks, clicks2line, everything
 from fineline.cli.progress import showing_progress
+from fineline.cli.running import say
 from fineline.cli.tables import AsJson, print_json, print_scores, print_table
 
 app = typer.Typer(help="Score results against the truth, and run the papers' experiments.", no_args_is_help=True)
@@ -55,12 +57,12 @@ def edges(
 def fastsmoothsam(
     data: Annotated[Path, typer.Argument(help="The folder that holds coco/, isbi/, bsds500/ and voc/.")],
     only: Annotated[list[Experiment] | None, typer.Option(help="Run only this experiment; may be repeated.")] = None,
-    limit: Annotated[int | None, typer.Option(min=1, help="Use only the first photos of each set.")] = None,
+    limit: Limit = None,
     saved: Annotated[
         Path | None, typer.Option("--cache", help="A folder that keeps the model's outlines for the next run.")
     ] = None,
-    model: Annotated[str, typer.Option(help="tiny, small, a folder of weights, or a YOLO network.")] = "tiny",
-    device: Annotated[str, typer.Option(help="cpu, or cuda with the torch extra.")] = "cpu",
+    model: ModelName = "tiny",
+    device: Device = "cpu",
     as_json: AsJson = False,
 ) -> None:
     """Run FastSmoothSAM's experiments for unrefined masks, the paper's method and the default."""
@@ -75,7 +77,7 @@ def fastsmoothsam(
         Experiment.stages: ("Each stage's share of the paper's time", costs.stage_table),
         Experiment.time: ("Time and memory by image size", costs.time_table),
     }
-    load = cache(partial(load_model, model, device=device, report=partial(typer.echo, err=True)))
+    load = cache(partial(load_model, model, device=device, report=say))
     setup, tables = accuracy.Setup(data, load, limit, saved, partial(showing_progress, quiet=False)), {}
     for name in only or Experiment:
         title, run = experiments[name]
@@ -84,3 +86,7 @@ def fastsmoothsam(
             print_table(title, tables[name])
     if as_json:
         print_json(tables)
+
+
+for command in (clicks, clicks2line, everything):
+    app.command()(command)

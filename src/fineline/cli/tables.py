@@ -8,8 +8,9 @@ import typer
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON in place of a table.")]
 
-_SPELLINGS = {"iou": "IoU", "f": "F", "frechet": "Fréchet", "mb": "MB"} | {
-    word: word.upper() for word in ("ods", "ois", "ap", "r50")
+_SPELLINGS = {
+    word.lower().replace("é", "e"): word
+    for word in ("IoU", "F", "Fréchet", "MB", "ODS", "OIS", "AP", "R50", "NoC85", "NoC90", "NoC95")
 }
 
 

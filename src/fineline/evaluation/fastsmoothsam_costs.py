@@ -68,15 +68,15 @@ def stage_table(setup: Setup) -> list[Row]:
         if photo == photos[0]:
             _warm_up(image, shapes)
         crops = [shape.crop() for shape in shapes]
-        with _timing(seconds, "1 coarse fit"):
+        with _timing(seconds, "1 coarse fit", time.thread_time):
             traced = [Shape.from_mask(crop, origin=(x, y), size=image.shape[1::-1]) for crop, x, y in crops]
             curves = [paper.coarse_fit(ring.polygon(), constants) for shape in traced for ring in shape.rings]
-        with _timing(seconds, "2 edges in the band"):
+        with _timing(seconds, "2 edges in the band", time.thread_time):
             canny = paper.edge_finder(image, constants)
             edges = [paper.edges_in_band(curve, canny, constants)[1] for curve in curves]
-        with _timing(seconds, "3 adaptive sampling"):
+        with _timing(seconds, "3 adaptive sampling", time.thread_time):
             points = [paper.adaptive_samples(*pair, constants) for pair in zip(curves, edges, strict=True)]
-        with _timing(seconds, "4 fine fit"):
+        with _timing(seconds, "4 fine fit", time.thread_time):
             for some in points:
                 Shape([Ring(paper.fine_fit(some, constants), degree=2)], *image.shape[1::-1]).crop()
     return [{"stage": stage, "share": spent / sum(seconds.values())} for stage, spent in seconds.items()]
@@ -89,10 +89,10 @@ def _warm_up(image: np.ndarray, shapes: list[Shape]) -> None:
 
 
 @contextmanager
-def _timing(seconds: dict[str, float], name: str) -> Iterator[None]:
-    began = time.perf_counter()
+def _timing(seconds: dict[str, float], name: str, clock: Callable[[], float] = time.perf_counter) -> Iterator[None]:
+    began = clock()
     yield
-    seconds[name] += time.perf_counter() - began
+    seconds[name] += clock() - began
 
 
 def _peak_bytes(work: Callable[[], object]) -> int:

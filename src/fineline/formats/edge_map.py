@@ -80,7 +80,8 @@ def _ridges(soft: np.ndarray, width: int, height: int) -> np.ndarray:
     xx, xy, yy = (cv2.Sobel(smooth, -1, order, 2 - order) for order in (2, 1, 0))
     steepest = (np.rint(np.arctan2(-2 * xy, yy - xx) / (np.pi / 2)) % 4).astype(np.uint8)
     directions = cv2.resize(steepest, (width, height), interpolation=cv2.INTER_NEAREST_EXACT)
-    padded = np.pad(cv2.resize(soft, (width, height), interpolation=cv2.INTER_CUBIC), 1, mode="edge")
+    cell = round(width / soft.shape[1]) | 1  # a blur of one cell rounds the peaks; cubic enlarging would add ripples
+    padded = np.pad(cv2.blur(cv2.resize(soft, (width, height)), (cell, cell)), 1, mode="edge")
     values, is_peak = padded[1:-1, 1:-1], np.zeros((height, width), bool)
     for direction, (dx, dy) in enumerate([(1, 0), (1, 1), (0, 1), (-1, 1)]):
         ahead, behind = padded[1 + dy :, 1 + dx :][:height, :width], padded[1 - dy :, 1 - dx :][:height, :width]
