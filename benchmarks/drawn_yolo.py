@@ -2,7 +2,7 @@
 
     python benchmarks/drawn_yolo.py shapes.pt
 
-It needs the `yolo` extra and takes a few minutes on one core. The weights fall under Ultralytics' AGPL: never commit them.
+It needs the `yolo` extra and takes minutes on one core. The weights fall under Ultralytics' AGPL: never commit them.
 """
 
 import argparse

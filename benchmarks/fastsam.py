@@ -47,8 +47,7 @@ def stand_in(scale, photo, path):
         branch[-1].bias += 0.2
     canvas = cv2.resize(photo, (SIDE, SIDE * photo.shape[0] // photo.shape[1]))
     pixels = torch.from_numpy(canvas).permute(2, 0, 1)[None] / 255
-    network.train()(pixels[..., ::2, ::2])  # sets the batch norms
-    table = network.eval()(pixels)[0][0]
+    table = head._inference(network.train()(pixels))  # training mode sets the batch norms
     scores = ultralytics.utils.nms.non_max_suppression(table, 0.1, SETTINGS["iou"], nc=1, max_time_img=60)[0][:, 4]
     for branch in head.cv3:
         branch[-1].bias += torch.logit(torch.tensor(SETTINGS["conf"])) - torch.logit(scores[MASKS - 1 :][:2]).mean()

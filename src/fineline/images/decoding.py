@@ -19,7 +19,7 @@ if Image.MAX_IMAGE_PIXELS is not None and Image.MAX_IMAGE_PIXELS < MAX_PIXELS:
     Image.MAX_IMAGE_PIXELS = MAX_PIXELS
     warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
 
-# Pillow loads the first five at once, and all of its plug-ins only if none of them fits.
+# `preinit` loads the first five, and Pillow loads all of its plug-ins only if none of them fits.
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "TIFF", "WEBP", "AVIF", "JPEG2000")
 _DECODER_ERRORS = (OSError, SyntaxError, ValueError, EOFError, RuntimeError, TypeError, struct.error)
 _TOO_LARGE = f"larger than the limit of {MAX_PIXELS // 10**6} megapixels"
@@ -104,6 +104,7 @@ def deep_colour(picture: Image.Image, path: str | os.PathLike[str]) -> np.ndarra
 
 
 def _open(path: Path) -> Image.Image:
+    Image.preinit()
     try:
         return Image.open(path, formats=_FORMATS)
     except UnidentifiedImageError:

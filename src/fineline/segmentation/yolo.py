@@ -100,9 +100,10 @@ class YoloScene(Scene):
         return shape
 
     def _under(self, points: np.ndarray) -> list[int]:
-        """The masks that hold most of a mark's (N, 2) points or, if none does, a good part of them. Largest first."""
-        shares = np.array([shape.contains(points).mean() for shape in self._shapes])
-        return np.flatnonzero(shares > (0.5 if (shares > 0.5).any() else 0.2)).tolist()
+        """The masks that hold most of a mark's (N, 2) points, or a good part that those leave out. Largest first."""
+        inside = np.array([shape.contains(points) for shape in self._shapes], bool).reshape(-1, len(points))
+        most = inside.mean(axis=1) > 0.5
+        return np.flatnonzero(most | ((inside & ~inside[most].any(axis=0)).mean(axis=1) > 0.2)).tolist()
 
     def _painted(self, layers: list[Layer]) -> Shape:
         """What is left after each layer in turn. It has the label and score of the first that is painted in."""

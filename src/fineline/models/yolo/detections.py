@@ -1,5 +1,6 @@
 """From a YOLO network's two outputs to boxes and outlines on the photo."""
 
+import math
 from dataclasses import dataclass
 from typing import Self
 
@@ -18,7 +19,7 @@ class Detections:
     """What a network found on a photo of `size` (width, height), best score first.
 
     `boxes` is (N, 4) as x0, y0, x1, y1; `scores` and `classes` are (N,). A mask's logits are its `coefficients` (N, P)
-    times the `prototypes` (P, h, w), on whose grid the photo's point (x, y) lies at `offset + (x, y) * scale`.
+    times the `prototypes` (P, h, w), which cover the canvas of `letterbox`.
     """
 
     boxes: np.ndarray
@@ -26,8 +27,7 @@ class Detections:
     classes: np.ndarray
     coefficients: np.ndarray
     prototypes: np.ndarray
-    offset: np.ndarray
-    scale: np.ndarray
+    letterbox: Letterbox
     size: tuple[int, int]
 
     @classmethod
@@ -55,25 +55,37 @@ class Detections:
         kept = np.asarray(apart, int)[:MOST_DETECTIONS]
         origin, extent = np.array([(letterbox.left, letterbox.top), (letterbox.width, letterbox.height)])
         boxes = np.hstack([((xy[kept] - origin) / extent).clip(0, 1) * size for xy in (corners, corners + sides)])
-        cell = letterbox.canvas[0] // prototypes.shape[2]
-        if not (origin % cell).any() and not (extent % cell).any():  # padding of whole cells is cut before enlarging
-            (x0, y0), (x1, y1) = origin // cell, (origin + extent) // cell
-            prototypes, origin = prototypes[:, y0:y1, x0:x1], np.zeros(2)
-        grid = prototypes, origin / cell, extent / size / cell
-        return cls(boxes, scores[kept], classes[kept], rows[kept, split:], *grid, size)
+        return cls(boxes, scores[kept], classes[kept], rows[kept, split:], prototypes, letterbox, size)
 
     def outline(self, index: int) -> Shape:
         """Where a detection's logits, enlarged bilinearly, are positive within its box. Nothing else is computed."""
         start, stop = np.ceil(self.boxes[index]).reshape(2, 2)
-        samples = np.ceil((stop - start) * np.minimum(self.scale * _SAMPLES_PER_CELL, 1)).astype(int)
+        letterbox, cell = self.letterbox, self.letterbox.canvas[0] // self.prototypes.shape[2]
+        gain = np.array([letterbox.width, letterbox.height]) / self.size
+        samples = np.ceil((stop - start) * np.minimum(gain * _SAMPLES_PER_CELL / cell, 1)).astype(int)
         if samples.min() <= 0:
             return Shape.empty(*self.size)
         step = (stop - start) / samples
-        first, last = (self.offset + point * self.scale - 0.5 for point in (start + step / 2, stop - step / 2))
-        x0, y0 = np.floor(first).clip(0).astype(int)
-        x1, y1 = np.floor(last).astype(int) + 2
-        cells = np.einsum("p,pyx->yx", self.coefficients[index], self.prototypes[:, y0:y1, x0:x1], dtype=np.float32)
-        to_cells = np.column_stack([np.diag(step * self.scale), first - (x0, y0)])
+        grid, corner, pitch = self._logits_around(index, start * gain, stop * gain, cell)
+        to_grid = np.column_stack([np.diag(step * gain / pitch), ((start + step / 2) * gain - corner) / pitch - 0.5])
         flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-        logits = cv2.warpAffine(cells, to_cells, samples.tolist(), flags=flags, borderMode=cv2.BORDER_REPLICATE)
+        logits = cv2.warpAffine(grid, to_grid, samples.tolist(), flags=flags, borderMode=cv2.BORDER_REPLICATE)
         return Shape.from_field(logits, origin=tuple(start), step=tuple(step), size=self.size)
+
+    def _logits_around(
+        self, index: int, start: np.ndarray, stop: np.ndarray, cell: int
+    ) -> tuple[np.ndarray, np.ndarray, int]:
+        """A grid of logits over `start` to `stop`, its corner and its pitch, all in pixels of the resized photo.
+
+        The pitch is a prototype's `cell`, or finer where the padding could not otherwise be cut off exactly.
+        """
+        letterbox = self.letterbox
+        origin, extent = np.array([(letterbox.left, letterbox.top), (letterbox.width, letterbox.height)])
+        pitch = math.gcd(cell, *origin, *extent)
+        x0, y0 = ((origin + start) // cell - 2).clip(0).astype(int)
+        x1, y1 = ((origin + stop) // cell + 3).astype(int)
+        grid = np.einsum("p,pyx->yx", self.coefficients[index], self.prototypes[:, y0:y1, x0:x1], dtype=np.float32)
+        grid = cv2.resize(grid, None, fx=cell // pitch, fy=cell // pitch, interpolation=cv2.INTER_LINEAR)
+        corner = np.array([x0, y0]) * cell - origin
+        (left, top), (right, bottom) = (-corner).clip(0) // pitch, (extent - corner) // pitch
+        return grid[top:bottom, left:right], corner.clip(0), pitch
