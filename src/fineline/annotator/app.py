@@ -16,7 +16,6 @@ from pydantic import BaseModel, Field
 from starlette.background import BackgroundTask
 
 from fineline.annotator import exchange, pictures
-from fineline.annotator.combine import combine
 from fineline.annotator.folder import ConflictError, Folder, Photo, UnknownPhotoError
 from fineline.annotator.guard import LocalOnly
 from fineline.annotator.scenes import Scenes
@@ -187,6 +186,8 @@ def _photo_routes(folder: Folder, scenes: Scenes) -> APIRouter:
     def add_or_cut(
         photo: ThePhoto, shape: Annotated[Json, Body()], piece: Annotated[Json, Body()], cut: Annotated[bool, Body()]
     ) -> Response:
+        from fineline.annotator.combine import combine
+
         return _json(native.shape_to_json(combine(*shapes_on(photo, [shape, piece]), cut=cut)))
 
     @routes.post("/cutout")

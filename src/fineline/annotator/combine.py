@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 
 from fineline.geometry import Ring, Shape
+from fineline.refinement.curves import fit_shape
 
 TOLERANCE = 0.25
 """How far, in pixels, a curve that has to be fitted again may move."""
@@ -55,7 +56,7 @@ def _edge(shape: Shape, around: Shape) -> np.ndarray:
 def _merged(shape: Shape, piece: Shape, *, subtract: bool) -> Shape:
     (ours, corner), (theirs, _) = (_coverage(one, shape, piece) for one in (shape, piece))
     field = np.minimum(ours, 1 - theirs) if subtract else np.maximum(ours, theirs)
-    return Shape.from_field(field, 0.5, origin=corner, size=(shape.width, shape.height))
+    return fit_shape(Shape.from_field(field, 0.5, origin=corner, size=(shape.width, shape.height)), TOLERANCE)
 
 
 def _with_holes_marked(shape: Shape) -> Shape:

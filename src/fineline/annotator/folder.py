@@ -92,8 +92,6 @@ class Folder:
             if current != content:
                 if _digest(current) != revision:
                     raise ConflictError("Another tab or program has changed its outlines since you opened it.")
-                if current is not None:
-                    native.parse_sheet(current, str(path))
                 self.put_labels(*(Label(shape.label) for shape in sheet.shapes if shape.label))
                 write_atomically(path, content, durable=True)
         return _digest(content)

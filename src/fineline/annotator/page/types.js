@@ -47,7 +47,7 @@
 /**
  * @typedef {object} Pointer
  * @property {Point} at
- * @property {boolean} negative The right button, or Shift.
+ * @property {boolean} negative The right button, Shift, or Ctrl (a Mac's right-click).
  * @property {boolean} alt
  */
 

@@ -62,7 +62,7 @@ export class PointerInput {
   /** @type {(event: MouseEvent) => Pointer} */
   #pointer(event) {
     const at = this.#editor.view.toPhoto(this.#locate(event));
-    return { at, negative: event.shiftKey || event.button === 2, alt: event.altKey };
+    return { at, negative: event.shiftKey || event.ctrlKey || event.button === 2, alt: event.altKey };
   }
 
   /** @param {PointerEvent} event */
