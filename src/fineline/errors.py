@@ -1,4 +1,4 @@
-"""The errors that Fineline raises on purpose. Each message names the input, the cause and, where there is one, the remedy."""
+"""The errors that Fineline raises on purpose. Each names the input, the cause and, if there is one, the remedy."""
 
 
 class FinelineError(Exception):

@@ -24,7 +24,7 @@ def best_overlaps(found: Sequence[Shape], truths: Sequence[Shape]) -> np.ndarray
 
 
 def score_everything(find: Callable[[np.ndarray], Sequence[Shape]], samples: Iterable[Sample]) -> dict[str, float]:
-    """Average recall over IoU 0.5 to 0.95, with the masks and the median seconds a photo, for `find` (image to shapes)."""
+    """Average recall over IoU 0.5 to 0.95, masks a photo and median seconds a photo, of `find`: image to shapes."""
     overlaps, counts, seconds = [], [], []
     for sample in samples:
         image, objects = read_image(sample.photo), sample.objects()

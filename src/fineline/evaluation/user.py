@@ -72,7 +72,8 @@ def aspect_ratio(region: np.ndarray) -> float:
 
 
 def _depth(region: np.ndarray) -> np.ndarray:
-    return cv2.distanceTransform(np.pad(region, 1).view(np.uint8), cv2.DIST_L2, cv2.DIST_MASK_PRECISE)[1:-1, 1:-1]
+    distance = cv2.distanceTransform(np.pad(region, 1).view(np.uint8), cv2.DIST_L2, cv2.DIST_MASK_PRECISE)[1:-1, 1:-1]
+    return np.sqrt(np.rint(distance**2))  # so that equal distances are equal to the last bit
 
 
 def _region_at(mask: np.ndarray, column: int, row: int) -> np.ndarray:

@@ -11,7 +11,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
 from fineline.errors import FinelineError, InputError
-from fineline.files import write_atomically
+from fineline.files import cache_folder, write_atomically
 from fineline.models import Report
 
 DEFAULT_MODEL = "facebook/sam2.1-hiera-tiny"
@@ -70,7 +70,7 @@ class SamFiles:
 
 
 def find_sam(name: str | os.PathLike[str], report: Report | None = None) -> SamFiles:
-    """The files of a model given by its hub name, as `tiny` or `small`, as a folder, or as a file of trained weights."""
+    """The files of a model given by its hub name, as `tiny` or `small`, as a folder, or as trained weights."""
     path = Path(name)
     for backbone in BACKBONES:
         if name in (backbone.name, backbone.repository, backbone.repository.partition("/")[2]):
@@ -122,19 +122,24 @@ def _describe(name: str, checkpoint: Path) -> SamFiles:
 
 
 def _download(repository: str, report: Report | None) -> Path:
-    """The checkpoint in the hub's cache. The network is used only if it is not there yet."""
+    """The checkpoint in the hub's cache. Its place is remembered, since importing the hub's client takes 0.3 s."""
+    remembered = cache_folder() / "checkpoints" / repository.replace("/", "--")
+    if remembered.is_file() and (checkpoint := Path(os.fsdecode(remembered.read_bytes()))).is_file():
+        return checkpoint
+
     os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
     import huggingface_hub
 
-    cached = huggingface_hub.try_to_load_from_cache(repository, _CHECKPOINT)
-    if isinstance(cached, str):
-        return Path(cached)
-    if report:
-        report(f"Downloading {repository} (first run only)")
-    try:
-        return Path(huggingface_hub.hf_hub_download(repository, _CHECKPOINT))
-    except Exception as error:
-        raise FinelineError(
-            f"{repository}: could not be downloaded ({type(error).__name__}); connect to the internet once, "
-            f"or give a folder that holds its {_CHECKPOINT} as the model"
-        ) from error
+    found = huggingface_hub.try_to_load_from_cache(repository, _CHECKPOINT)
+    if not isinstance(found, str):
+        if report:
+            report(f"Downloading {repository} (first run only)")
+        try:
+            found = huggingface_hub.hf_hub_download(repository, _CHECKPOINT)
+        except Exception as error:
+            raise FinelineError(
+                f"{repository}: could not be downloaded ({type(error).__name__}); connect to the internet once, "
+                f"or give a folder that holds its {_CHECKPOINT} as the model"
+            ) from error
+    write_atomically(remembered, os.fsencode(Path(found).absolute()))
+    return Path(found)

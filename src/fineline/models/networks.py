@@ -14,6 +14,8 @@ from fineline.models.catalog import WEIGHTS, SamFiles, read_weights
 
 Part = Literal["encoder", "prompts", "detail", "windows", "proposals"]
 GRAPHS = Path(__file__).with_name("graphs")
+PICTURES = ("image", "coarse", "middle", "fine", "tiles")
+"""The inputs that may be rounded to bfloat16. The others hold coordinates."""
 PROPOSAL_WEIGHTS = WEIGHTS / "proposals.safetensors"
 
 
@@ -70,9 +72,11 @@ class CpuNetworks(SamNetworks):
 
         files, graph = self.files, graph_file(part, self.files.backbone.name)
         trained = {"prompts": [files.prompts], "detail": [files.prompts], "proposals": [PROPOSAL_WEIGHTS]}
+        if part == "proposals":
+            settings["INFERENCE_PRECISION_HINT"] = "f32"  # its paraboloids are small differences of large numbers
         return runtime.compile_network(
             f"the {part} network" + " as published" * (files.as_published and part == "prompts"),
-            lambda: runtime.bind(runtime.read_graph(graph), weights_of(part, files)),
+            lambda: runtime.keep_precise(runtime.bind(runtime.read_graph(graph), weights_of(part, files)), PICTURES),
             [graph, files.checkpoint, *trained.get(part, [])],
             report=self.report,
             **settings,

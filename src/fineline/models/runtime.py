@@ -1,9 +1,11 @@
 """Running networks on a CPU with OpenVINO, and caching what it compiles. Nothing else imports OpenVINO."""
 
+import contextlib
 import hashlib
 import os
+import sys
 import threading
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +14,14 @@ import numpy as np
 from fineline.files import cache_folder, write_atomically
 from fineline.models import Report
 
-os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"  # OpenVINO reports its own import unless this is set first.
+# OpenVINO's converter reports its own import. It is left out, which is also quicker, and silenced for whoever needs it.
+os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"
+_converter = sys.modules.setdefault("openvino.tools.ovc", None)  # type: ignore[arg-type]
 
-import openvino as ov
+import openvino as ov  # noqa: E402
+
+if _converter is None:
+    del sys.modules["openvino.tools.ovc"]
 
 _core = ov.Core()
 
@@ -41,6 +48,19 @@ def bind(graph: ov.Model, weights: Mapping[str, np.ndarray]) -> ov.Model:
             parameter.output(0).replace(ov.opset13.constant(weights[name].astype(np.float32)).output(0))
             graph.remove_parameter(parameter)
     graph.validate_nodes_and_infer_types()
+    return graph
+
+
+def keep_precise(graph: ov.Model, rough_inputs: Collection[str]) -> ov.Model:
+    """Keep in float32 all that does not depend on `rough_inputs`: bfloat16 cannot tell neighbouring pixels apart."""
+    rough = {port.get_node().get_name() for port in graph.inputs if port.get_any_name() in rough_inputs}
+    for node in graph.get_ordered_ops():
+        if node.get_type_name() != "ShapeOf" and any(
+            value.get_node().get_name() in rough for value in node.input_values()
+        ):
+            rough.add(node.get_name())
+        elif node.get_type_name() not in ("Constant", "Parameter"):
+            node.get_rt_info()["precise_0"] = ""
     return graph
 
 
@@ -75,18 +95,25 @@ def compile_network(
         "INFERENCE_PRECISION_HINT": precision(),
         "ENABLE_CPU_PINNING": False,
     } | settings
-    cached = cache_folder() / "compiled" / f"{_fingerprint(name, sources, settings)}.blob"
+    cached = _cache_file(name, [*sources, Path(__file__)], settings["INFERENCE_PRECISION_HINT"])
     if cached.is_file():
         blob = ov.tensor_from_file(cached)
-        return CompiledNetwork(_core.import_model(blob, "CPU", settings), blob)
+        with contextlib.suppress(RuntimeError):  # a damaged file is only a cache
+            return CompiledNetwork(_core.import_model(blob, "CPU", settings), blob)
     if report:
         report(f"Compiling {name} for this CPU (first run only)")
     compiled = _core.compile_model(build(), "CPU", settings)
     write_atomically(cached, compiled.export_model().getvalue(), durable=True)
+    for outdated in set(cached.parent.glob(f"{cached.name.partition('-')[0]}-*")) - {cached}:
+        with contextlib.suppress(OSError):  # on Windows, another process may still be running it
+            outdated.unlink()
     return CompiledNetwork(compiled)
 
 
-def _fingerprint(name: str, sources: Iterable[Path], settings: Mapping[str, Any]) -> str:
+def _cache_file(name: str, sources: list[Path], precision: str) -> Path:
+    """Named by what is compiled, and then by the state that it was compiled from."""
     cpu = [_core.get_property("CPU", key) for key in ("FULL_DEVICE_NAME", "OPTIMIZATION_CAPABILITIES")]
-    files = [(str(path.resolve()), path.stat().st_size, path.stat().st_mtime_ns) for path in sources]
-    return hashlib.sha256(repr((name, ov.get_version(), cpu, files, settings)).encode()).hexdigest()[:32]
+    what = name, cpu, precision, [str(path.resolve()) for path in sources]
+    state = ov.get_version(), [(path.stat().st_size, path.stat().st_mtime_ns) for path in sources]
+    first, second = (hashlib.sha256(repr(facts).encode()).hexdigest()[:16] for facts in (what, state))
+    return cache_folder() / "compiled" / f"{first}-{second}.blob"

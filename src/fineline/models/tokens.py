@@ -36,18 +36,20 @@ def points_along(mark: Mark, fractions: np.ndarray) -> np.ndarray:
 
 
 def as_tokens(prompts: Sequence[Prompt], frame: Sequence[float]) -> tuple[np.ndarray, np.ndarray]:
-    """Points (T, 2) as fractions of `frame` (x, y, width, height), and the `Token` (T,) of each. The last box counts."""
+    """Points (T, 2) as fractions of `frame` (x, y, width, height), and each one's `Token`. The last box counts."""
     points, kinds = [], []
     for box in [prompt for prompt in prompts if isinstance(prompt, Box)][-1:]:
         points += box.points
         kinds += [Token.BOX_START, Token.BOX_END]
-    for mark in prompts:
+    for age, mark in zip(reversed(range(len(prompts))), prompts, strict=True):
         if isinstance(mark, Click):
             points += mark.points
             kinds.append(Token.POSITIVE_CLICK if mark.positive else Token.NEGATIVE_CLICK)
         elif not isinstance(mark, Box):
-            count = min(POINTS_PER_LINE + len(mark.points) - 2, 2 * POINTS_PER_LINE)
-            points += points_along(mark, np.linspace(0.05, 0.95, count)).tolist()
+            # Every token costs time, and the last mask already remembers an older line.
+            count = min(POINTS_PER_LINE + len(mark.points) - 2, 2 * POINTS_PER_LINE) if age == 0 else 2
+            reach = 0.45 if age == 0 else 0.3
+            points += points_along(mark, np.linspace(0.5 - reach, 0.5 + reach, count)).tolist()
             kinds += [Token.POSITIVE_LINE if mark.positive else Token.NEGATIVE_LINE] * count
     placed = (np.array([*points, frame[:2]]) - frame[:2]) / frame[2:]
     return placed.astype(np.float32), np.array([*kinds, Token.END], np.int64)

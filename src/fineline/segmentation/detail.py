@@ -19,6 +19,7 @@ SMALLEST_SIDE, USUAL_SIDE, LARGEST_SIDE = 320, 1024, 2048
 MANY_TILES = 64
 TILE_BATCH = 4
 """Tiles are run in multiples of this, because each new count costs the runtime some preparation."""
+SURE = 1.5
 SPECK = 12
 """Parts and holes of fewer working pixels than this are noise, unless the whole object is that small."""
 
@@ -41,7 +42,7 @@ def detailed_outline(
         image = view.resized(tuple(size.tolist()))
         origins = np.resize(corner + active[:, ::-1] * CORE - MARGIN, (-(-len(active) // TILE_BATCH) * TILE_BATCH, 2))
         ((corrections,),) = networks["detail"](
-            tiles=np.stack([_tile(image, x, y) for x, y in origins.tolist()])[None],
+            tiles=np.array([_tile(image, x, y).transpose(2, 0, 1) for x, y in origins.tolist()])[None],
             origins=origins[None].astype(np.float32),
             size=size[None].astype(np.float32),
             guide=guide[None],
@@ -52,7 +53,8 @@ def detailed_outline(
 
     step = frame[2:] / size
     width, height = size - corner
-    shape = Shape.from_field(field[:height, :width], origin=frame[:2] + corner * step, step=step, size=photo_size)
+    field = _without_doubtful(field[:height, :width])
+    shape = Shape.from_field(field, origin=frame[:2] + corner * step, step=step, size=photo_size)
     return without_specks(shape, SPECK * step.prod())
 
 
@@ -62,6 +64,18 @@ def without_specks(shape: Shape, area: float) -> Shape:
         return shape
     least = min(area, max(ring.area for ring in shape.rings))
     return replace(shape, rings=tuple(ring for ring in shape.rings if ring.area >= least))
+
+
+def _without_doubtful(field: np.ndarray) -> np.ndarray:
+    """Erase the parts, and fill the holes, in which no logit is sure. Those are the ragged edge of a guess."""
+    for sign in (1, -1):
+        count, regions = cv2.connectedComponents((sign * field > 0).view(np.uint8), connectivity=8 if sign > 0 else 4)
+        sure = np.zeros(count, bool)
+        sure[regions[sign * field > SURE]] = True
+        if sure.any() and not sure[1:].all():
+            sure[0] = True
+            field = np.where(sure[regions], field, np.float32(-sign))
+    return field
 
 
 def _plan(logits: np.ndarray, touched: np.ndarray, size: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -68,7 +68,7 @@ def as_shapes(found: list[Found], view: View) -> list[Shape]:
 
 
 def _propose(view: View, networks: SamNetworks) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Distinct likely objects: the boxes (N, 2, 2) around them and a point (N, 2) in each, in cells, and their quality."""
+    """Distinct likely objects: their boxes (N, 2, 2) and a point (N, 2) in each, in cells, and their quality."""
     (kernels,), (pixels,), (logits,) = networks["proposals"](
         coarse=view.features["coarse"], middle=view.features["middle"]
     )
@@ -137,7 +137,7 @@ def _stability(logits: np.ndarray) -> float:
 
 
 def _distinct(masks: np.ndarray, overlap: float, most: int) -> list[int]:
-    """Up to `most` of `masks` (N, bytes), in order, skipping the empty ones and any with an IoU over `overlap` with one before."""
+    """The first `most` of `masks` (N, bytes) that are not empty and have no IoU over `overlap` with one before."""
     words = masks.view(np.uint64)
     areas = np.bitwise_count(words).sum(1)
     waiting = areas > 0

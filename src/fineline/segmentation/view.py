@@ -63,7 +63,7 @@ def resize(image: np.ndarray, size: tuple[int, int]) -> np.ndarray:
 
 
 def resample(logits: np.ndarray, corner: np.ndarray, step: np.ndarray, size: tuple[int, int]) -> np.ndarray:
-    """`logits` on a grid of `size` whose cells are `step` of theirs and start at `corner`; the rim carries on outwards."""
+    """`logits` on a grid of `size` whose cells are `step` of theirs and start at `corner`. The rim carries on."""
     offset = corner + step / 2 - 0.5
     matrix = np.array([[step[0], 0, offset[0]], [0, step[1], offset[1]]])
     flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP

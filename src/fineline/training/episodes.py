@@ -115,7 +115,7 @@ class Episodes:
         return replace(target, coverage=coverage, bits=np.packbits(mask, 1), is_guessable=False)
 
     def _parts(self, features: tuple[Tensor, ...], side: int) -> tuple[Tensor, Tensor]:
-        """SAM's masks (N, S, S) for a few clicks, and whether it is sure of each (N,). Wholes come before their parts."""
+        """SAM's masks (N, S, S) for a few clicks, wholes rather than parts, and whether it is sure of each."""
         points = cell_centres(64, self.teacher.device)[telling_cells(features[0], TEACHER_CLICKS)]
         logits, scores, stability = self.teacher.click(features, points)
         share = (logits > 0).float().mean((2, 3))

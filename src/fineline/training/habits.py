@@ -38,7 +38,7 @@ def _answer(request: Request) -> Prompt | None:
         if random.random() < 0.1:
             x, y, width, height = cv2.boundingRect(truth.view(np.uint8))
             slack = random.normal(0, 0.03, 4).clip(-0.1, 0.1) * (width, height, width, height)
-            return Box(*((x, y, x + width, y + height) + slack).tolist())
+            return Box(*np.add((x, y, x + width, y + height), slack).tolist())
     else:
         predicted = np.unpackbits(request.predicted, axis=1).view(bool)
     prompt = next_prompt(

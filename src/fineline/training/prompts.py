@@ -183,7 +183,7 @@ def _detail(
         [logits.detach()[:, None], context[:, :SUMMARY_CHANNELS] * shown, context[:, SUMMARY_CHANNELS:]], 1
     )
     colours = np.stack([object_colour(e.scene.pixels, e.prompts, (0, 0, side, side)) for e in episodes])
-    tiles = _tiles(torch.stack([episode.scene.image for episode in episodes]))[chosen]
+    tiles = _tiles(torch.stack([episode.scene.image for episode in episodes]))[chosen].movedim(-1, 2)
     origins = TILE * torch.stack([picked % across, picked // across], -1).float()
     size = torch.full((len(episodes), 2), float(side), device=device)
     with mixed_precision(device):

@@ -74,7 +74,7 @@ def example(part: Part) -> tuple[list[Tensor], dict[str, list[int]]]:
             previous = [torch.randn(1, 1, 256, 256), torch.ones(1)]
             return features + prompts + previous, {"points": [1], "kinds": [1], "segments": [1]}
         case "detail":
-            tiles = [torch.randint(256, (1, 3, TILE, TILE, 3), dtype=torch.uint8), 200 * torch.rand(1, 3, 2)]
+            tiles = [torch.randint(256, (1, 5, 3, TILE, TILE), dtype=torch.uint8), 200 * torch.rand(1, 5, 2)]
             guide = [torch.tensor([[400.0, 300]]), torch.randn(1, 7, 256, 256), segments, 255 * torch.rand(1, 3)]
             return tiles + guide, {"tiles": [1], "origins": [1], "segments": [1]}
         case "windows":

@@ -9,18 +9,51 @@ from torch.nn import functional as F
 from fineline.models.sam.layers import FeedForward, attend, cell_centres
 from fineline.models.tokens import Token
 
-WIDTH = 256
+WIDTH, HEADS = 256, 8
 OUTPUT_TOKENS = 6
 
 
 class Attention(nn.Module):
+    """Attention among a few tokens, or between them and thousands of cells.
+
+    The cells are never projected. Their projections are folded into the tokens, which for the usual dozen tokens gives
+    the same result for half the work.
+    """
+
     def __init__(self, inner: int) -> None:
         super().__init__()
         self.q_proj, self.k_proj, self.v_proj = (nn.Linear(WIDTH, inner) for _ in range(3))
         self.o_proj = nn.Linear(inner, WIDTH)
+        self.head = inner // HEADS
 
-    def forward(self, query: Tensor, key: Tensor, value: Tensor, bias: Tensor | None = None) -> Tensor:
-        return self.o_proj(attend(self.q_proj(query), self.k_proj(key), self.v_proj(value), 8, bias))
+    def among_tokens(self, placed: Tensor, tokens: Tensor, bias: Tensor | None) -> Tensor:
+        bias = None if bias is None else bias[:, None, None]
+        return self.o_proj(attend(self.q_proj(placed), self.k_proj(placed), self.v_proj(tokens), HEADS, bias))
+
+    def tokens_to_cells(self, placed_tokens: Tensor, placed_cells: Tensor, cells: Tensor) -> Tensor:
+        queries = self._by_head(self.q_proj(placed_tokens)) * self.head**-0.5
+        scores = self._fold(queries, self.k_proj.weight) @ placed_cells.transpose(1, 2)
+        seen = (scores.softmax(-1) @ cells).unflatten(1, (HEADS, -1))
+        values = seen @ self.v_proj.weight.reshape(HEADS, self.head, WIDTH).transpose(1, 2)
+        return self.o_proj(values.transpose(1, 2).flatten(2) + self.v_proj.bias)
+
+    def cells_to_tokens(
+        self, placed_cells: Tensor, placed_tokens: Tensor, tokens: Tensor, bias: Tensor | None
+    ) -> Tensor:
+        keys = self._by_head(self.k_proj(placed_tokens)) * self.head**-0.5
+        offsets = keys @ self.q_proj.bias.reshape(HEADS, self.head, 1)
+        offsets = offsets if bias is None else offsets + bias[:, None, :, None].to(offsets.dtype)
+        scores = self._fold(keys, self.q_proj.weight) @ placed_cells.transpose(1, 2)
+        shares = (scores.unflatten(1, (HEADS, -1)) + offsets).softmax(2).flatten(1, 2)
+        values = self._fold(self._by_head(self.v_proj(tokens)), self.o_proj.weight.T) + self.o_proj.bias / HEADS
+        return shares.transpose(1, 2) @ values
+
+    def _by_head(self, x: Tensor) -> Tensor:
+        return x.unflatten(-1, (HEADS, self.head)).transpose(1, 2)
+
+    def _fold(self, x: Tensor, weight: Tensor) -> Tensor:
+        """Each head of `x` (B, 8, T, head) times its rows of `weight` (8·head, 256): (B, 8·T, 256)."""
+        return (x @ weight.reshape(HEADS, self.head, WIDTH)).flatten(1, 2)
 
 
 class TwoWayBlock(nn.Module):
@@ -37,14 +70,17 @@ class TwoWayBlock(nn.Module):
         self, tokens: Tensor, cells: Tensor, prompts: Tensor, places: Tensor, bias: Tensor | None
     ) -> tuple[Tensor, Tensor]:
         if self.first:
-            tokens = self.self_attn(tokens, tokens, tokens, bias)
+            tokens = self.self_attn.among_tokens(tokens, tokens, bias)
         else:
-            tokens = tokens + self.self_attn(tokens + prompts, tokens + prompts, tokens, bias)
+            tokens = tokens + self.self_attn.among_tokens(tokens + prompts, tokens, bias)
         tokens = self.layer_norm1(tokens)
         placed = cells + places
-        tokens = self.layer_norm2(tokens + self.cross_attn_token_to_image(tokens + prompts, placed, cells))
+        tokens = self.layer_norm2(
+            tokens + self.cross_attn_token_to_image.tokens_to_cells(tokens + prompts, placed, cells)
+        )
         tokens = self.layer_norm3(tokens + self.mlp(tokens))
-        return tokens, self.layer_norm4(cells + self.cross_attn_image_to_token(placed, tokens + prompts, tokens, bias))
+        heard = self.cross_attn_image_to_token.cells_to_tokens(placed, tokens + prompts, tokens, bias)
+        return tokens, self.layer_norm4(cells + heard)
 
 
 class TwoWayTransformer(nn.Module):
@@ -58,7 +94,8 @@ class TwoWayTransformer(nn.Module):
         tokens = prompts
         for layer in self.layers:
             tokens, cells = layer(tokens, cells, prompts, places, bias)
-        tokens = tokens + self.final_attn_token_to_image(tokens + prompts, cells + places, cells)
+        tokens, prompts = tokens[:, :OUTPUT_TOKENS], prompts[:, :OUTPUT_TOKENS]
+        tokens = tokens + self.final_attn_token_to_image.tokens_to_cells(tokens + prompts, cells + places, cells)
         return self.layer_norm_final_attn(tokens), cells
 
 
@@ -120,11 +157,11 @@ class MaskDecoder(nn.Module):
         """Tokens (B, T, 256), of which a padded batch marks those `used`, and the features of N cells.
 
         Returns `pixels` (B, 16·N, 32) and `kernels` (B, 4, 32), whose product is four masks' logits, and the logits
-        (B, 4) of their expected IoU. Mask 0 is for prompts that leave no doubt; the others are three readings of a click.
+        (B, 4) of their expected IoU. Mask 0 is for prompts that leave no doubt; the others are readings of a click.
         """
         outputs = torch.cat([self.obj_score_token.weight, self.iou_token.weight, self.mask_tokens.weight])
         prompts = torch.cat([outputs.expand(prompts.shape[0], -1, -1), prompts], 1)
-        bias = None if used is None else F.pad(used, (OUTPUT_TOKENS, 0), value=True)[:, None, None]
+        bias = None if used is None else F.pad(torch.where(used, 0.0, -1e4), (OUTPUT_TOKENS, 0))
         tokens, cells = self.transformer(prompts, coarse, places, bias)
         x = F.gelu(self.upscale_layer_norm(_quadrants(cells, self.upscale_conv1) + middle.flatten(1, 2)))
         pixels = F.gelu(_quadrants(x, self.upscale_conv2) + fine.flatten(1, 2))

@@ -30,14 +30,15 @@ class DetailNet(nn.Module):
     def forward(
         self, tiles: Tensor, origins: Tensor, size: Tensor, guide: Tensor, segments: Tensor, colour: Tensor
     ) -> tuple[Tensor]:
-        """Corrections (B, T, 64, 64) to the logits of T `tiles` (B, T, 64, 64, 3) uint8 from each of B pictures.
+        """Corrections (B, T, 64, 64) to the logits of T `tiles` (B, T, 3, 64, 64) uint8 from each of B pictures.
 
         Tiles start at `origins` (B, T, 2) in a picture of `size` (B, 2) pixels. `guide` (B, 7, 256, 256) is the chosen
         mask's logits and the decoder's context, `segments` is from `as_segments`, and `colour` (B, 3) is the object's.
         """
         pixels = tiles.float()
-        likeness = 1 / (1 + (pixels - colour[:, None, None, None]).abs().sum(-1, keepdim=True) / 48)
-        image = torch.cat([pixels / 48 - 2.5, 4 * likeness - 1], -1).flatten(0, 1).permute(0, 3, 1, 2)
+        red, green, blue = (pixels - colour[:, None, :, None, None]).abs().split(1, 2)
+        likeness = 1 / (1 + (red + green + blue) / 48)
+        image = torch.cat([pixels / 48 - 2.5, 4 * likeness - 1], 2).flatten(0, 1)
         half = F.relu(self.see_image(image) + self.see_guide(self._guide(origins, size, guide, segments)))
 
         half = F.relu(self.down[0](half))

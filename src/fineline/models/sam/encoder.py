@@ -53,7 +53,8 @@ class Block(nn.Module):
         padding = -side % window
         count = (side + padding) // window
         windows = _split_windows(F.pad(x, (0, 0, 0, padding, 0, padding)) if padding else x, window)
-        query, key, value = self.attn["qkv"](windows).split(self.width, -1)
+        weights, biases = (tensor.split(self.width) for tensor in self.attn["qkv"].parameters())
+        query, key, value = (F.linear(windows, weight, bias) for weight, bias in zip(weights, biases, strict=True))
         if self.proj is not None:
             query = _halve(query.unflatten(1, (window, window))).flatten(1, 2)
             window, side = window // 2, side // 2
