@@ -19,5 +19,5 @@ class _Announcer(event.Listener):
 
 
 def announcing(say: Callable[[str], None], unsaid: Any) -> Any:
-    """A context in which `say` hears of it if Numba compiles, unless another holder of the lock `unsaid` has told it."""
+    """A context in which `say` hears of it if Numba compiles. Of all who share the lock `unsaid`, only one tells."""
     return event.install_listener("numba:compile", _Announcer(say, unsaid))

@@ -55,6 +55,8 @@ class _Record(NamedTuple):
 def read(path: Path, photos: Photos) -> Dataset:
     files = files_under(path, (".json",), photos.skip)
     files = [file for file in files if file.name.startswith("instances")] or files
+    if not files:
+        raise InputError(f"{path}: no JSON file here")
     root = path if path.is_dir() else path.parent
     entries, headers = [], {}
     for file in files:
@@ -65,7 +67,7 @@ def read(path: Path, photos: Photos) -> Dataset:
         for entry in found:
             entry.splits = (split[0],) if split else ()
         entries += found
-    _pair(entries, photos, files[0])
+    _pair(entries, photos, root)
 
     listed = [category_from(item) for header in headers.values() for item in (header or {}).get("categories") or ()]
     categories = sorted({item.name: item for item in reversed(listed)}.values(), key=lambda item: _order(item.id))
@@ -118,14 +120,25 @@ def _pack(item: Json) -> Json | _Packed:
     return item
 
 
-def _pair(entries: list[Entry], photos: Photos, file: Path) -> None:
-    here, split = file.absolute().parent, file.stem.rpartition("_")[2]
-    usual = [here, here / "images", here.parent / "images", here.parent / split, here.parent / "images" / split]
-    photos = photos.near(*(folder for folder in usual if entries and (folder / entries[0].name).is_file()))
-    names = [entry.name for entry in entries]
-    if len({entry.record.document for entry in entries}) > 1:
-        names = [f"{Path(entry.record.document).parent}/{entry.name}" for entry in entries]
-    photos.pair(entries, names)
+def _pair(entries: list[Entry], photos: Photos, root: Path) -> None:
+    """A file's photos may be in a folder named after it or its split, which its `file_name`s leave out."""
+    here, samples = root.absolute(), {entry.record.document: entry.name for entry in reversed(entries)}
+
+    def subfolder(folder: Path, document: str) -> str | None:
+        own = Path(document)
+        usual = (own.parent.as_posix(), own.stem.rpartition("_")[2], (here / own).parent.name)
+        return next((name for name in usual if (folder / name / samples[document]).is_file()), None)
+
+    if not photos and samples:
+        places = (here, here / "images", here.parent / "images", here.parent)
+        first = entries[0].record.document
+        found = [place / (name if len(samples) == 1 else "") for place in places if (name := subfolder(place, first))]
+        photos = photos.near(*found)
+    folders = {document: subfolder(photos.folder, document) or "." for document in samples}
+    photos.pair(entries, [f"{folders[entry.record.document]}/{entry.name}" for entry in entries], of_photos=True)
+    for entry in entries:
+        if entry.photo and len(samples) > 1:
+            entry.name = photos.name_of(entry.photo)
 
 
 def _read_photo(file: str, names: dict[str, str], entry: Entry) -> LabelledPhoto:
@@ -162,7 +175,10 @@ def _read_object(item: Json, place: int, names: dict[str, str], size: tuple[int,
 
 def _pixels(segmentation: list[Any], size: tuple[int, int]) -> Shape:
     """Polygons as pycocotools fills them: it rounds to fifths of a pixel first, which moves a few on the border."""
-    packed = _packed([polygon.ravel().tolist() for polygon in _polygons(segmentation) if len(polygon) >= 3], size)
+    polygons = [polygon for polygon in _polygons(segmentation) if len(polygon) >= 3]
+    if np.abs(np.concatenate(polygons)).max() > 2 * max(size):  # its memory grows with the length of the sides
+        return Shape.from_polygons(polygons, *size)
+    packed = _packed([polygon.ravel().tolist() for polygon in polygons], size)
     return runs.from_column_runs(runs.uncompressed(packed["counts"].decode()), *size)
 
 

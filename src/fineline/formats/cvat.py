@@ -50,7 +50,7 @@ _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 def read(path: Path, photos: Photos) -> Dataset:
     files = files_under(path, (".xml",), photos.skip)
-    if len(files) > 1:
+    if len(files) != 1:
         raise InputError(f"{path} holds {len(files)} XML files: name the one that CVAT exported")
     with blaming(files[0]):
         head, images = _parse(files[0])
@@ -66,7 +66,7 @@ def read(path: Path, photos: Photos) -> Dataset:
         }
     reader = partial(_read_photo, str(files[0]), types)
     entries = [Entry(name.replace("\\", "/"), reader, record=text) for name, text in images]
-    photos.near(files[0].parent / "images").pair(entries, [entry.name for entry in entries])
+    photos.near(files[0].parent / "images").pair(entries, [entry.name for entry in entries], of_photos=True)
     return Dataset(entries, categories, fields, root=files[0].parent, files=files, record=list(map(_text, head)))
 
 

@@ -265,7 +265,7 @@ def _name_outputs(entries: Sequence[Entry]) -> None:
         path = PurePosixPath(entry.name.replace("\\", "/").replace("\0", ""))
         outside = path.is_absolute() or ".." in path.parts or ":" in entry.name
         names.append((path.name if outside else path.as_posix()).strip(".") or "photo")
-    shared = Counter(without_ending(name).casefold() for name in names)
+    shared = Counter(form.casefold() for name in names for form in {name, without_ending(name)})
     taken: Counter[str] = Counter()
     for entry, name in zip(entries, names, strict=True):
         stem = wanted = name if shared[without_ending(name).casefold()] > 1 else without_ending(name)

@@ -62,15 +62,15 @@ class Photos:
     def name_of(self, photo: Path) -> str:
         return photo.relative_to(self.folder).as_posix()
 
-    def pair(self, entries: Sequence[Entry], names: Sequence[str]) -> None:
-        """Set each entry's `photo`, or its `problem`. Its name in `names` is the photo's, or a label file's."""
+    def pair(self, entries: Sequence[Entry], names: Sequence[str], *, of_photos: bool = False) -> None:
+        """Set each entry's `photo`, or its `problem`. `names` are their label files', or else `of_photos`."""
         if self.is_single and len(entries) == 1:
             entries[0].photo = self.path
             return
         claims: dict[Path, list[tuple[tuple[int, int], Entry]]] = defaultdict(list)
         own_folder = self._own_folder(names)
         for entry, name in zip(entries, names, strict=True):
-            rank, photos = self._candidates(name, own_folder)
+            rank, photos = self._candidates(name, own_folder, of_photos)
             if len(photos) == 1:
                 claims[photos[0]].append((rank, entry))
             elif photos:
@@ -85,7 +85,7 @@ class Photos:
 
     def find(self, name: str) -> Path | None:
         """The one photo called `name`, with or without its ending."""
-        _, photos = self._candidates(name, ())
+        _, photos = self._candidates(name, (), True)
         return photos[0] if len(photos) == 1 else None
 
     def by_number(self) -> dict[str, Path]:
@@ -109,13 +109,16 @@ class Photos:
         own = _folders(self.folder.resolve().as_posix() + "/")[-1:]
         return own if any(_folders(name)[-1:] == own for name in names) else ()
 
-    def _candidates(self, name: str, own_folder: tuple[str, ...]) -> tuple[tuple[int, int], list[Path]]:
+    def _candidates(self, name: str, own_folder: tuple[str, ...], of_photo: bool) -> tuple[tuple[int, int], list[Path]]:
         """The photos that fit best, and how well: by shared folders, then by how exactly the file name fits."""
         file = name.replace("\\", "/").rpartition("/")[2]
         stem, folders = file.rpartition(".")[0] or file, _folders(name)
         by_name, by_stem = self._index
         ranked = defaultdict(list)
-        for order, (index, wanted) in enumerate([(by_name, stem), (by_name, file), (by_stem, file), (by_stem, stem)]):
+        first, second = (file, stem) if of_photo else (stem, file)  # the labels of a.jpg may be in a.jpg.png
+        for order, (index, wanted) in enumerate(
+            [(by_name, first), (by_name, second), (by_stem, file), (by_stem, stem)]
+        ):
             for photo in index.get(_key(wanted), ()):
                 theirs = own_folder + (() if photo.parent == self.folder else _folders(self.name_of(photo)))
                 shared = len(common_start([folders[::-1], theirs[::-1]]))

@@ -73,10 +73,10 @@ def _owner(name: str, photos: Photos) -> Path | None:
     stem = path.stem
     while shorter := _ADDED_WORD.fullmatch(stem):
         stem = shorter[1]
-        if photo := photos.find(f"{path.parent}/{stem}.png"):
+        if photo := photos.find(f"{path.parent}/{stem}."):
             return photo
     if path.parent.name:
-        return photos.find(f"{path.parent}.png")
+        return photos.find(f"{path.parent}.")
     return photos.path if photos.is_single and _NUMBERED.fullmatch(path.stem) else None
 
 

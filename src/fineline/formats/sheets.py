@@ -69,7 +69,7 @@ def read(path: Path, photos: Photos) -> Dataset:
     names = [file.relative_to(root).as_posix().removesuffix(native.SUFFIX) for file in files]
     entries = [Entry(name, _read_photo, files=(file,)) for name, file in zip(names, files, strict=True)]
     if photos:
-        photos.pair(entries, names)
+        photos.pair(entries, names, of_photos=True)
     for entry in entries:
         if not photos and (root / entry.name).is_file():
             entry.photo = root / entry.name
