@@ -67,6 +67,10 @@ def photos(folder):
     print(f"  {'px of outline a control point (bar 8)':42}" + "".join(f"{value:9.1f}" for value in lengths / handles))
 
 
+def outline(shape):
+    return max(shape.rings, key=lambda ring: ring.area).polygon(0.002)
+
+
 def drawn(trials=20):
     rng = np.random.default_rng(0)
     circles, corners, sides, tips, disks, holes = [], [], [], [], [], []
@@ -77,9 +81,6 @@ def drawn(trials=20):
             truth = figures.figure(*polygons)
             image = figures.photograph(truth, noise=(4, 8, 12, 16)[seed % 4], blur=(0, 0, 0.7)[seed % 3], seed=seed)
             return fl.refine(image, figures.on_grid(truth))[0]
-
-        def outline(shape):
-            return max(shape.rings, key=lambda ring: ring.area).polygon(0.002)
 
         circle = figures.ellipse(centre, rng.uniform(30, 90))
         circles.append(figures.distances(circle, outline(refined(circle))).mean())

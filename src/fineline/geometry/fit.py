@@ -16,6 +16,9 @@ from fineline.geometry.splines import edge_matrix, least_squares
 PIN = 1e7
 """The weight of an arc's end, against a sample's of at most 1."""
 
+SPARSE = 20
+"""Spans of this many samples are long."""
+
 
 class Spline(NamedTuple):
     """Control points (K, 2), corners (K,) and spans (K,) as in `Ring`. An open one starts and ends at a corner."""
@@ -38,7 +41,31 @@ def fit_spline(
     if not len(points) == len(corners) == len(tolerances) == len(weights) >= (4 if closed else 2):
         raise InputError("a fit needs a corner flag, a tolerance and a weight for each of its 2 points, or 4 if closed")
     samples = np.column_stack([points, tolerances, weights]).astype(np.float64, copy=False)
-    return Spline(*_fit(samples, np.ascontiguousarray(corners, bool), bool(closed)))
+    return Spline(*_fit(*_fill_bends(samples, np.ascontiguousarray(corners, bool), bool(closed)), bool(closed)))
+
+
+@njit(cache=True, nogil=True)
+def _fill_bends(samples: np.ndarray, corners: np.ndarray, closed: bool) -> tuple[np.ndarray, np.ndarray]:
+    """More samples on the sides beside sharp bends, where a curve could meet every sample and swing out between."""
+    count = len(samples)
+    sides, bends = np.empty((count, 3)), np.zeros(count)
+    for i in range(count):
+        dx, dy = samples[i + 1 - count, 0] - samples[i, 0], samples[i + 1 - count, 1] - samples[i, 1]
+        length = math.sqrt(dx * dx + dy * dy) + 1e-12
+        sides[i, 0], sides[i, 1], sides[i, 2] = dx / length, dy / length, length
+    for i in range(count):
+        if not corners[i] and (closed or 0 < i < count - 1):
+            bends[i] = math.sqrt((sides[i, 0] - sides[i - 1, 0]) ** 2 + (sides[i, 1] - sides[i - 1, 1]) ** 2)
+    filled, sharp, used = np.empty((4 * count, 4)), np.zeros(4 * count, np.bool_), 0
+    for i in range(count):
+        swing = sides[i, 2] * max(bends[i], bends[i + 1 - count]) / max(samples[i, 2], 0.25)
+        pieces = min(1 + int(swing / 2), 4) if closed or i < count - 1 else 1
+        sharp[used] = corners[i]
+        for piece in range(pieces):
+            for k in range(4):
+                filled[used, k] = samples[i, k] + piece / pieces * (samples[i + 1 - count, k] - samples[i, k])
+            used += 1
+    return filled[:used], sharp[:used]
 
 
 @njit(cache=True, nogil=True)
@@ -75,12 +102,12 @@ def _fit(samples: np.ndarray, corners: np.ndarray, closed: bool) -> tuple[np.nda
 def _fit_arc(arc: np.ndarray, loop: bool) -> tuple[np.ndarray, np.ndarray]:
     """The control points and spans for `arc` (N, 4). A `loop` ends on its first sample, and is smooth there."""
     last = len(arc) - 1
-    places, targets, weights = np.zeros(last + 1), np.empty((last + 1, 2)), np.empty(last + 1)
+    lengths, targets, weights = np.zeros(last + 1), np.empty((last + 1, 2)), np.empty(last + 1)
     for i in range(last + 1):
         targets[i, 0], targets[i, 1], weights[i] = arc[i, 0], arc[i, 1], arc[i, 3]
         if i:
-            places[i] = places[i - 1] + math.sqrt((arc[i, 0] - arc[i - 1, 0]) ** 2 + (arc[i, 1] - arc[i - 1, 1]) ** 2)
-            places[i] += 1e-3
+            chord = math.sqrt((arc[i, 0] - arc[i - 1, 0]) ** 2 + (arc[i, 1] - arc[i - 1, 1]) ** 2)
+            lengths[i] = lengths[i - 1] + chord + 1e-3
     weights[0], weights[last] = (weights[0], 0.0) if loop else (PIN, PIN)
     # Knots lie on samples: span e runs from sample knots[e] to sample knots[e + 1].
     knots, edges = np.empty(last + 1, np.int64), min(4 if loop else 3, last)
@@ -89,23 +116,28 @@ def _fit_arc(arc: np.ndarray, loop: bool) -> tuple[np.ndarray, np.ndarray]:
     for edge in range(edges + 1):
         knots[edge] = edge * last // edges
 
-    misses, patient = np.zeros(last + 1), True
+    places, misses, faults, before = lengths.copy(), np.zeros(last + 1), np.empty(last), np.inf
     while True:
         size = edges if loop else edges + 1
-        spans, corners = np.zeros(size), np.zeros(size, np.bool_)
+        spans, corners = np.empty(size), np.zeros(size, np.bool_)
         spans[size - 1], corners[0], corners[size - 1] = 1.0, not loop, not loop
         for edge in range(edges):
             spans[edge] = places[knots[edge + 1]] - places[knots[edge]]
         cubics, points = _solve(targets, weights, places, knots[: edges + 1], spans, corners)
-        worst = _measure(arc, places, knots[: edges + 1], cubics, misses)
+        sparse = last >= SPARSE * edges
+        worst = _measure(arc, lengths, knots, cubics, sparse, places, misses, faults)
         if worst <= 1:
             return points, spans
-        patient = not patient and worst < 2 and edges > 1  # a near miss may need only better parameters
-        if not patient:
-            added = _add_knots(knots, edges, misses)
-            if not added:
-                return points, spans
-            edges += added
+        # Better parameters may do instead of more knots: long spans gain much from them, and short ones a little.
+        if edges > 1 and (worst < 0.92 * before if sparse else worst < 2 and before == np.inf):
+            before = worst
+            continue
+        added = _add_knots(knots, edges, misses, faults)
+        if not added:
+            return points, spans
+        edges, before = edges + added, np.inf
+        if sparse and last < SPARSE * edges:  # what suited the long spans does not suit the detail
+            places = lengths.copy()
 
 
 @njit(cache=True, nogil=True)
@@ -145,15 +177,27 @@ def _solve(
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
-def _measure(arc: np.ndarray, places: np.ndarray, knots: np.ndarray, cubics: np.ndarray, misses: np.ndarray) -> float:
-    """Fill `misses` with each sample's distance from the curve in tolerances, slide `places`, and return the worst."""
-    worst, origin, least = 0.0, places[0], 0.2 * places[len(places) - 1] / len(places)
+def _measure(
+    arc: np.ndarray,
+    lengths: np.ndarray,
+    knots: np.ndarray,
+    cubics: np.ndarray,
+    sparse: bool,
+    places: np.ndarray,
+    misses: np.ndarray,
+    faults: np.ndarray,
+) -> float:
+    """Measure the curve against the samples, slide their `places` along it, and return the worst span's fault.
+
+    `misses` gets each sample's distance in tolerances. `faults` gets a number for each span that is over 1 if a sample
+    misses, or if so many are a little off that the span is plainly in the wrong place.
+    """
+    worst = origin = 0.0
     for edge in range(len(cubics)):
-        start, stop = knots[edge], knots[edge + 1]
-        span = places[stop] - origin
+        span, peak, total = places[knots[edge + 1]] - origin, 0.0, 0.0
         x0, x1, x2, x3 = cubics[edge, 0, 0], cubics[edge, 1, 0], cubics[edge, 2, 0], cubics[edge, 3, 0]
         y0, y1, y2, y3 = cubics[edge, 0, 1], cubics[edge, 1, 1], cubics[edge, 2, 1], cubics[edge, 3, 1]
-        for i in range(start, stop):
+        for i in range(knots[edge], knots[edge + 1]):
             t = (places[i] - origin) / span
             x, y = arc[i, 0] - x0, arc[i, 1] - y0
             rx, ry = x - t * (x1 + t * (x2 + t * x3)), y - t * (y1 + t * (y2 + t * y3))
@@ -162,30 +206,30 @@ def _measure(arc: np.ndarray, places: np.ndarray, knots: np.ndarray, cubics: np.
             t = min(max(t + slide, 0.0), 1.0)
             nearer = (x - t * (x1 + t * (x2 + t * x3))) ** 2 + (y - t * (y1 + t * (y2 + t * y3))) ** 2
             misses[i] = math.sqrt(min(nearer, rx * rx + ry * ry)) / arc[i, 2]
-            worst = max(worst, misses[i])
-            if i and misses[i] < 6:  # a sample far from the curve has no telling nearest point
-                low = 0.7 * min(places[i - 1] - places[i] + least, 0.0)
-                high = 0.7 * max(places[i + 1] - places[i] - least, 0.0)
-                places[i] += min(max(1.8 * slide * span, low), high)
-        origin += span
+            peak, total = max(peak, misses[i]), total + max(misses[i] ** 2 - 0.04, 0.0)
+            if i and (sparse or misses[i] < 6):  # far from a winding curve, the nearest point says little
+                places[i] += span * min(max(1.6 * slide, -0.25), 0.25)
+        faults[edge] = max(peak, math.sqrt(total / 1.5))
+        worst, origin = max(worst, faults[edge]), origin + span
+    for i in range(1, len(places)):  # in order, and leaving no stretch of the curve without a sample to hold it
+        chord = lengths[i] - lengths[i - 1]
+        places[i] = min(max(places[i], places[i - 1] + chord / 2.5), places[i - 1] + chord * 2.5)
     return worst
 
 
 @njit(cache=True, nogil=True)
-def _add_knots(knots: np.ndarray, edges: int, misses: np.ndarray) -> int:
-    """Split the spans that miss, unless a neighbour misses by far more and may be the cause. Returns how many."""
+def _add_knots(knots: np.ndarray, edges: int, misses: np.ndarray, faults: np.ndarray) -> int:
+    """Split the spans at fault, unless a neighbour is worse and may be the cause. Returns how many."""
     peaks = np.zeros(edges)
     for edge in range(edges):
-        peak, widest = 0.0, edge
-        for i in range(knots[edge], knots[edge + 1]):
-            peak = max(peak, misses[i])
+        widest = edge
         for step in range(edges):  # a span of one sample cannot be split, so the nearest that can stands in
-            if peak <= 1 or knots[widest + 1] - knots[widest] > 1:
+            if faults[edge] <= 1 or knots[widest + 1] - knots[widest] > 1:
                 break
             before, after = max(edge - step - 1, 0), min(edge + step + 1, edges - 1)
             widest = before if knots[before + 1] - knots[before] > knots[after + 1] - knots[after] else after
         if knots[widest + 1] - knots[widest] > 1:
-            peaks[widest] = max(peaks[widest], peak)
+            peaks[widest] = max(peaks[widest], faults[edge])
 
     cuts, added = np.zeros(edges, np.int64), 0
     for edge in range(edges):

@@ -10,7 +10,7 @@ import numpy as np
 from numba import njit
 
 LEAST_TURN, MOST_TURN = math.radians(24), math.radians(158)
-ROUNDING = 1.3
+ROUNDING = 1.5
 """The radius, in units, up to which a bend is taken for a blurred corner."""
 
 STRAY = 0.2
@@ -19,12 +19,15 @@ STRAY = 0.2
 SHORTEST_ARM, LONGEST_ARM = 3, 24
 
 
-def sharpen(points: np.ndarray, closed: bool, unit: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def sharpen(
+    points: np.ndarray, closed: bool, unit: float, reach: float = math.inf
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The outline `points` (N, 2), sampled every `unit` pixels or two, with sharp corners.
 
+    No corner is farther than `reach` pixels from the outline.
     Returns its points (M, 2), whether each is a corner (M,), and the sample (M,) that each came from.
     """
-    return _sharpen(np.ascontiguousarray(points, np.float64), bool(closed), float(unit))
+    return _sharpen(np.ascontiguousarray(points, np.float64), bool(closed), float(unit), float(reach))
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
@@ -53,18 +56,27 @@ def _arm(points: np.ndarray, first: int, step: int, most: int, stray: float) -> 
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
-def _distance_to_bend(points: np.ndarray, first: int, last: int, x: float, y: float) -> float:
-    nearest = np.inf
+def _rounding(
+    points: np.ndarray, first: int, last: int, x: float, y: float, turn: float, unit: float
+) -> tuple[float, float]:
+    """How far the samples `first` … `last` pass from the corner (x, y), and the radius of rounding that implies.
+
+    Two samples on either side of a sharp corner also cut it off, by an amount that their distance gives.
+    """
+    nearest = gap = np.inf
     for k in range(first, last):
         i, j = k % len(points), (k + 1) % len(points)
         dx, dy, px, py = points[j, 0] - points[i, 0], points[j, 1] - points[i, 1], x - points[i, 0], y - points[i, 1]
-        share = min(max((px * dx + py * dy) / (dx * dx + dy * dy + 1e-12), 0.0), 1.0)
-        nearest = min(nearest, (px - share * dx) ** 2 + (py - share * dy) ** 2)
-    return math.sqrt(nearest)
+        side = dx * dx + dy * dy + 1e-12
+        share = min(max((px * dx + py * dy) / side, 0.0), 1.0)
+        cut = 2 * share * (1 - share) * min(math.sqrt(side), 1.5 * unit) * math.tan(turn / 2)
+        distance = math.sqrt((px - share * dx) ** 2 + (py - share * dy) ** 2)
+        nearest, gap = min(nearest, distance), min(gap, distance - 0.7 * cut)
+    return nearest, (gap - 0.1 * unit) / (1 / math.cos(turn / 2) - 1)
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
-def _sharpen(points: np.ndarray, closed: bool, unit: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _sharpen(points: np.ndarray, closed: bool, unit: float, reach: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     count = len(points)
     bends = np.zeros(count)  # 1 − the cosine of the turn over two samples either way
     for i in range(0 if closed else 2, count if closed else count - 2):
@@ -81,7 +93,7 @@ def _sharpen(points: np.ndarray, closed: bool, unit: float) -> tuple[np.ndarray,
         if bends[i] <= max(bends[i - 1], bends[i - 2]) or bends[i] < max(bends[i + 1 - count], bends[i + 2 - count]):
             continue
         best, skipped = 0, 0
-        for skip in range(1, 5):  # the arms start this many samples from the bend's middle
+        for skip in range(1, 6):  # the arms start this many samples from the bend's middle
             behind = min(LONGEST_ARM, count // 2 - skip if closed else i + 1 - skip)
             ahead = min(LONGEST_ARM, count // 2 - skip if closed else count - i - skip)
             left, ax, ay, ux, uy = _arm(points, i - skip, -1, behind, STRAY * unit)
@@ -92,17 +104,23 @@ def _sharpen(points: np.ndarray, closed: bool, unit: float) -> tuple[np.ndarray,
             along = ((bx - ax) * vy - (by - ay) * vx) / (ux * vy - uy * vx)
             x, y = ax + along * ux, ay + along * uy
             before, after = (i - skip) % count, (i + skip) % count
-            between = (points[before, 0] - x) * ux + (points[before, 1] - y) * uy > 0
-            between &= (points[after, 0] - x) * vx + (points[after, 1] - y) * vy > 0
+            fits = (points[before, 0] - x) * ux + (points[before, 1] - y) * uy > 0
+            fits &= (points[after, 0] - x) * vx + (points[after, 1] - y) * vy > 0
+            arm = 2 * math.sqrt(
+                min(
+                    (points[before, 0] - ax) ** 2 + (points[before, 1] - ay) ** 2,
+                    (points[after, 0] - bx) ** 2 + (points[after, 1] - by) ** 2,
+                )
+            )
+            rounding = min(ROUNDING * unit, 0.2 * unit + arm / 12)  # long arms are better evidence
             for k in range(i - skip, i + skip + 1):
                 j = k % count
-                off = min(
-                    abs((points[j, 0] - x) * uy - (points[j, 1] - y) * ux),
-                    abs((points[j, 0] - x) * vy - (points[j, 1] - y) * vx),
-                )
-                between &= off < 0.7 * unit and not corners[j] and not gone[j]
-            allowed = unit * (0.12 + ROUNDING * (1 / math.cos(turn / 2) - 1))
-            if between and _distance_to_bend(points, i - skip, i + skip, x, y) <= allowed:
+                px, py = points[j, 0] - x, points[j, 1] - y
+                along = max(px * ux + py * uy, px * vx + py * vy, 0.0)
+                off = math.sqrt(max(px * px + py * py - along * along, 0.0))
+                fits &= off < min(0.1 * unit + 0.5 * rounding, 0.5 * reach) and not corners[j] and not gone[j]
+            distance, radius = _rounding(points, i - skip, i + skip, x, y, turn, unit)
+            if fits and arm > 3 * unit and radius <= rounding and distance <= reach:
                 best, skipped, sharp[i, 0], sharp[i, 1] = min(left, right), skip, x, y
         for k in range(1, skipped):
             gone[i - k] = gone[(i + k) % count] = True

@@ -5,8 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from fineline.geometry import Shape
-from fineline.geometry.fit import Spline, fit_spline
-from fineline.geometry.fit_corners import sharpen
+from fineline.refinement.curves import fit_located
 from fineline.refinement.moves import Located
 from fineline.refinement.neighbours import neighbourhoods
 from fineline.refinement.outlines import Outline
@@ -15,8 +14,6 @@ from fineline.refinement.stages import map_threads
 
 BATCH = 4000
 """The pixels of outline that go through the edge locator together."""
-
-TOL = [0.2, 0.6, 0.25, 0.7]
 
 
 def refine_default(
@@ -38,7 +35,7 @@ def refine_default(
         return [
             shape
             for outline, found in zip(outlines, _locate(image, outlines), strict=True)
-            for shape in outline.assemble(_fit(*found, outline.size, tolerance) if found else [])
+            for shape in outline.assemble(fit_located(*found, outline.size, tolerance) if found else [])
         ]
 
     results = (shape for batch in map_threads(refine_batch, batches, threads) for shape in batch)
@@ -61,19 +58,3 @@ def _locate(image: np.ndarray, outlines: list[Outline]) -> list[tuple[Located, f
                 found[index] = end.value
                 del strips[index]
     return found
-
-
-def _fit(located: Located, scale: float, size: tuple[int, int], tolerance: float | None) -> list[Spline]:
-    (points, starts, closed), errors, clearances = located
-    slack = (
-        np.clip(TOL[0] * scale + TOL[1] * errors, TOL[2] * scale, TOL[3] * scale) if tolerance is None else tolerance
-    )
-    tolerances = np.minimum(slack, np.maximum(0.4 * clearances, 0.25 * scale))
-    weights = 1 / (1 + errors / (0.3 * scale)) ** 2
-    splines = []
-    for first, stop, is_closed in zip(starts[:-1].tolist(), starts[1:].tolist(), closed.tolist(), strict=True):
-        line, corners, sources = sharpen(points[first:stop], is_closed, scale)
-        line = line.clip(0, size)
-        sources += first
-        splines.append(fit_spline(line, corners, tolerances[sources], weights[sources], is_closed))
-    return splines

@@ -44,14 +44,18 @@ def move(strip: Strip, offsets: np.ndarray, errors: np.ndarray, nodes: np.ndarra
 
 def crossings(chains: Chains) -> np.ndarray:
     """The points from which a side of `chains` goes on to cross another."""
-    directions, lengths, longest = _sides(*chains)
+    directions, lengths, longest = sides_of(chains)
     distances, _ = nearest_hits(chains.points, directions, chains, longest)
     return np.flatnonzero(distances[:, 1] < lengths)
 
 
+def sides_of(chains: Chains) -> tuple[np.ndarray, np.ndarray, float]:
+    """Each side's direction (N, 2), its length (N,) short of the vertex that ends it, and the greatest length."""
+    return _sides(*chains)
+
+
 @njit(cache=True, nogil=True)
 def _sides(points: np.ndarray, starts: np.ndarray, closed: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
-    """Each side's direction (N, 2), its length (N,) short of the vertex that ends it, and the greatest length."""
     directions, lengths, longest = np.empty(points.shape), np.empty(len(points)), 0.0
     for chain in range(len(closed)):
         for i in range(starts[chain], starts[chain + 1]):

@@ -11,6 +11,7 @@ import numpy as np
 
 from fineline.geometry import Ring, Shape
 from fineline.geometry.fit import Spline
+from fineline.geometry.ring import FINEST_TOLERANCE
 from fineline.geometry.uniform import perimeter, signed_area
 from fineline.refinement.chains import Chains
 
@@ -45,12 +46,13 @@ class Outline:
         nodes: (C, 2) int64. Ends with the same number meet. A closed chain has −1.
     """
 
-    def __init__(self, shapes: Sequence[Shape]) -> None:
+    def __init__(self, shapes: Sequence[Shape], flatness: float = 0.05) -> None:
+        """Curves are followed to within `flatness` pixels."""
         self.shapes = shapes
         self.size = shapes[0].width, shapes[0].height
         self._polylines: list[np.ndarray] = []
         self._closed: list[bool] = []
-        self._loops = self._cut_neighbours() if len(shapes) > 1 else [self._cut_alone(_within_frame(shapes[0]))]
+        self._loops = self._cut_neighbours() if len(shapes) > 1 else [self._cut_alone(shapes[0], flatness)]
         self.chains = Chains.join(self._polylines, self._closed)
         numbers: dict[tuple[float, ...], int] = {}
         self.nodes = np.array(
@@ -73,22 +75,21 @@ class Outline:
         self._closed.append(closed)
         return Use(len(self._closed) - 1)
 
-    def _cut_alone(self, shape: Shape) -> list[Loop]:
-        vertices, starts = shape.polygons(0.05)
-        size = np.array(self.size, float)
-        near_frame = len(vertices) and (vertices.min() < SNAP or (size - vertices).min() < SNAP)
-        if near_frame:
-            vertices = np.where(vertices < SNAP, 0.0, np.where(vertices > size - SNAP, size, vertices))
+    def _cut_alone(self, shape: Shape, flatness: float) -> list[Loop]:
+        vertices, starts = shape.polygons(max(flatness, FINEST_TOLERANCE))
         loops = []
         for ring, first, stop in zip(shape.rings, starts[:-1], starts[1:], strict=True):
             polygon = vertices[first:stop]
+            if near_frame := snapped(polygon, self.size) is not polygon:
+                polygon = _cut_to_frame(polygon, self.size)
+            if len(polygon) < 3 or (near_frame and not signed_area(polygon)):
+                continue
             if (signed_area(polygon) < 0) != ring.is_hole:
-                polygon = polygon[::-1]
+                polygon = polygon[::-1].copy()
             pieces: list[Use | np.ndarray]
-            if perimeter(polygon := np.ascontiguousarray(polygon)) < SPECK:
+            if perimeter(polygon) < SPECK:
                 pieces = [polygon]
             elif near_frame:
-                polygon = polygon[(polygon != np.roll(polygon, 1, 0)).any(1)]
                 runs = _runs(np.diff(along := self._along_frame(polygon), prepend=along[-1]))
                 pieces = [self._piece(polygon, sides, along[sides[0]], len(runs) == 1) for sides in runs]
             else:
@@ -152,14 +153,24 @@ class Outline:
         return Ring(points, corners, spans, is_hole=loop.is_hole) if len(points) >= 3 else None
 
 
-def _within_frame(shape: Shape) -> Shape:
-    """`shape`, traced anew if it reaches beyond the photo."""
-    size = shape.width + 1, shape.height + 1
-    vertices = shape.polygons(0.05).vertices
-    if not len(vertices) or (vertices.min() >= -1 and (vertices <= size).all()):
-        return shape
-    alpha, x, y = shape.alpha_crop()
-    return Shape.from_field(alpha, 0.5, origin=(x, y), size=(shape.width, shape.height))
+def snapped(points: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    """`points` (N, 2) with those near or beyond the frame put on it; the same array if there are none."""
+    if not len(points) or (points.min() >= SNAP and (size - points).min() >= SNAP):
+        return points
+    return np.where(points < SNAP, 0.0, np.where(size - points < SNAP, size, points))
+
+
+def _cut_to_frame(polygon: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    """The part of `polygon` (M, 2) inside the photo. Whatever lay outside is pressed flat against the frame."""
+    for axis, line, outward in ((0, 0, -1), (1, 0, -1), (0, size[0], 1), (1, size[1], 1)):
+        beyond = outward * (polygon[:, axis] - line)
+        if beyond.max() > 0:
+            tails = np.flatnonzero(beyond * np.roll(beyond, -1) < 0)
+            heads = (tails + 1) % len(polygon)
+            shares = (beyond[tails] / (beyond[tails] - beyond[heads]))[:, None]
+            polygon = np.insert(polygon, tails + 1, polygon[tails] + shares * (polygon[heads] - polygon[tails]), 0)
+    polygon = snapped(polygon, size)
+    return polygon[(polygon != np.roll(polygon, 1, 0)).any(1)]
 
 
 def _runs(begins: np.ndarray) -> list[np.ndarray]:

@@ -59,7 +59,6 @@ def _worth_moving(strip: Strip, offsets: np.ndarray, adopted: np.ndarray) -> np.
     counts, moves = np.diff(starts), np.add.reduceat(np.abs(offsets - given), starts[:-1])
     if not closed.all():  # open chains share their ends, so they move together or not at all
         counts[~closed], moves[~closed] = counts[~closed].sum(), moves[~closed].sum()
-        return (adopted | (moves > ROUGH * strip.scale * counts)) & (~closed | (counts > 8) | (strip.scale == 1))
     return (adopted | (moves > ROUGH * strip.scale * counts)) & ((counts > 8) | (strip.scale == 1))
 
 

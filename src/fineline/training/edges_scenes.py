@@ -126,6 +126,7 @@ def _outlines(rng: np.random.Generator, radius: float) -> np.ndarray:
     )
     if kind == "ring":
         return np.outer([radius, max(radius - log_uniform(rng, 2, 30), 0.3 * radius)], np.exp(1j * turn))
+    outline: np.ndarray
     if kind == "ellipse":
         outline = np.cos(turn) + 1j * min(rng.uniform(0.3, 1.6), 1) * np.sin(turn)
     elif kind == "rectangle":
@@ -137,7 +138,8 @@ def _outlines(rng: np.random.Generator, radius: float) -> np.ndarray:
         outline = rng.uniform(0.7, 1, count) * np.exp(2j * np.pi * (np.arange(count) + rng.random(count) / 2) / count)
     elif kind == "star":
         count = 2 * int(rng.integers(3, 8))
-        outline = np.resize([1, rng.uniform(0.3, 0.65)], count) * np.exp(2j * np.pi * np.arange(count) / count)
+        outline = np.exp(2j * np.pi * np.arange(count) / count)
+        outline[1::2] *= rng.uniform(0.3, 0.65)
     elif kind == "blob":
         orders = np.arange(2, 3 + int(rng.integers(int(radius / 3) + 1)))[:, None]
         waves = rng.normal(0, 0.3, orders.shape) / orders * np.cos(orders * turn + rng.uniform(0, 7, orders.shape))
