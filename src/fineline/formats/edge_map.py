@@ -16,10 +16,10 @@ LINE_BLUR = 1.2
 FULL_SIZE = 0.25
 """An outline counts in full once its object is this share of the photo across."""
 
-BARE_CONTRAST = 0.25
+BARE_CONTRAST = 0.2
 """What the strongest change of colour is worth where no outline passes."""
 
-BARE_OUTLINE = 0.35
+BARE_OUTLINE = 0.5
 """What the surest outline is worth where the colour does not change."""
 
 
@@ -44,7 +44,7 @@ def _support(shapes: Sequence[Shape], width: int, height: int) -> np.ndarray:
     ink = np.zeros((height, width), np.float32)
     for shape in shapes:
         across = np.sqrt(shape.area / (shape.width * shape.height))
-        weight = np.clip(1 if shape.score is None else shape.score, 0, 1) * min(across / FULL_SIZE, 1) ** 0.5
+        weight = np.clip(1 if shape.score is None else shape.score, 0, 1) ** 2 * min(across / FULL_SIZE, 1) ** 0.5
         small = shape.scaled(width, height)
         alpha, x, y = small.alpha_crop()
         if not alpha.size:
@@ -78,8 +78,10 @@ def _ridges(soft: np.ndarray, width: int, height: int) -> np.ndarray:
     """`soft` (h, w) enlarged to (height, width) uint8, and zero wherever it is no maximum across its own ridge."""
     smooth = cv2.GaussianBlur(soft, (0, 0), 1.5)
     xx, xy, yy = (cv2.Sobel(smooth, -1, order, 2 - order) for order in (2, 1, 0))
-    steepest = (np.rint(np.arctan2(-2 * xy, yy - xx) / (np.pi / 2)) % 4).astype(np.uint8)
-    directions = cv2.resize(steepest, (width, height), interpolation=cv2.INTER_NEAREST_EXACT)
+    # The direction that bends most, either way, lies across a ridge on its flanks as well as on its crest.
+    sign = np.sign(xx + yy)
+    across = (np.rint(np.arctan2(2 * xy * sign, (xx - yy) * sign) / (np.pi / 2)) % 4).astype(np.uint8)
+    directions = cv2.resize(across, (width, height), interpolation=cv2.INTER_NEAREST_EXACT)
     cell = round(width / soft.shape[1]) | 1  # a blur of one cell rounds the peaks; cubic enlarging would add ripples
     padded = np.pad(cv2.blur(cv2.resize(soft, (width, height)), (cell, cell)), 1, mode="edge")
     values, is_peak = padded[1:-1, 1:-1], np.zeros((height, width), bool)
