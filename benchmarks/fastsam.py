@@ -3,7 +3,7 @@
     python benchmarks/fastsam.py                        speed of the FastSAM-s and FastSAM-x architectures
     python benchmarks/fastsam.py --trained shapes.pt    agreement, on a network from benchmarks/drawn_yolo.py
 
-Timing needs no trained weights: the networks get random ones, set so that they give 50 blob-like masks.
+Timing needs no trained weights: the networks get random ones, set so that they give about 50 blob-like masks.
 """
 
 import argparse
@@ -19,7 +19,8 @@ from drawn_yolo import draw, import_ultralytics, save
 import fineline as fl
 
 SAMPLE = Path(__file__).parents[1] / "samples" / "coffee.jpg"
-SIDE, MASKS = 1024, 50
+SIDE = 1024
+DETECTIONS = 62  # about 50 of them have a mask that is not empty
 SETTINGS = {"conf": 0.4, "iou": 0.9, "retina_masks": True, "device": "cpu"}
 SIZES = [(320, 320), (640, 480), (480, 640), (600, 400), (333, 500), (1001, 377), (211, 157), (2000, 1500)]
 
@@ -30,7 +31,7 @@ import torch  # noqa: E402
 
 @torch.no_grad()
 def stand_in(scale, photo, path):
-    """Save a one-class network that finds `MASKS` objects in `photo`."""
+    """Save a one-class network that makes `DETECTIONS` detections in `photo`."""
     torch.manual_seed(0)
     network = ultralytics.nn.tasks.SegmentationModel(f"yolov8{scale}-seg.yaml", nc=1, verbose=False)
     network.names, head = {0: "object"}, network.model[-1]
@@ -50,7 +51,9 @@ def stand_in(scale, photo, path):
     table = head._inference(network.train()(pixels))  # training mode sets the batch norms
     scores = ultralytics.utils.nms.non_max_suppression(table, 0.1, SETTINGS["iou"], nc=1, max_time_img=60)[0][:, 4]
     for branch in head.cv3:
-        branch[-1].bias += torch.logit(torch.tensor(SETTINGS["conf"])) - torch.logit(scores[MASKS - 1 :][:2]).mean()
+        branch[-1].bias += (
+            torch.logit(torch.tensor(SETTINGS["conf"])) - torch.logit(scores[DETECTIONS - 1 :][:2]).mean()
+        )
     save(network, path, SIDE)
 
 
@@ -96,7 +99,7 @@ def fastest(job, repeats):
 
 
 def speed(scale, photo, folder):
-    path, repeats = folder / f"FastSAM-{scale}.pt", 2 if scale == "x" else 4
+    path, repeats = folder / f"FastSAM-{scale}.pt", 1 if scale == "x" else 4
     torch.set_num_threads(os.cpu_count())
     stand_in(scale, photo, path)
     model, peer, bgr = fl.load_model(path), ultralytics.YOLO(path), photo[..., ::-1].copy()

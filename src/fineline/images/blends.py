@@ -100,16 +100,17 @@ def snap_to_solid_colours(colour: np.ndarray, name: str) -> np.ndarray:
     solids = _solid_colours(calm[flat])
     if not 0 < len(solids) <= _MOST_COLOURS or _typical_error(calm[flat], solids) > _SAME_COLOUR // 2:
         raise InputError(f"{name}: this looks like a photo; a mask has one flat colour for each object")
+    choice, doubtful = np.zeros(flat.shape, np.uint8), np.nonzero(~flat)
+    pixels = colour[doubtful].astype(np.int16)
     # A blend of two colours may look like a third, so on a slope only colours close by compete.
-    penalty = np.where(_any_channel(_on_slope(calm, 5)), np.int16(765), np.int16(96))
-    least = np.full(flat.shape, np.iinfo(np.int16).max, np.int16)
-    choice = np.zeros(flat.shape, np.uint8)
-    for index, solid in enumerate(solids):
-        cost = np.add.reduce([np.abs(colour[..., channel] - level) for channel, level in enumerate(solid)], dtype="i2")
-        core = cv2.erode((cost <= _SAME_COLOUR * len(solid)).view(np.uint8), np.ones((3, 3), np.uint8))
-        cost += penalty * (cv2.dilate(core, np.ones((13, 13), np.uint8)) == 0)
-        choice[cost < least] = index
-        np.minimum(least, cost, out=least)
+    penalty = np.where(_on_slope(calm, 5)[doubtful].any(axis=1), 765, 96)
+    costs = np.empty((len(solids), len(pixels)), np.int16)
+    for index, solid in reversed(list(enumerate(solids))):
+        choice[_within(calm, solid, 2 * _SAME_COLOUR) > 0] = index
+        core = cv2.erode(_within(colour, solid, 3 * _SAME_COLOUR // 2), np.ones((3, 3), np.uint8))
+        is_far = cv2.dilate(core, np.ones((13, 13), np.uint8))[doubtful] == 0
+        costs[index] = np.abs(pixels - solid).sum(axis=1) + penalty * is_far
+    choice[doubtful] = costs.argmin(axis=0)
     solids[solids.max(axis=1) <= _SAME_COLOUR // 2] = 0
     return solids.astype(np.uint8)[choice]
 
@@ -123,6 +124,10 @@ def _solid_colours(pixels: np.ndarray) -> np.ndarray:
         solids.append(left[0])
         left = left[np.abs(left - left[0]).max(axis=1) > 2 * _SAME_COLOUR]
     return np.array(solids, np.int16).reshape(-1, pixels.shape[1])
+
+
+def _within(colour: np.ndarray, solid: np.ndarray, reach: int) -> np.ndarray:
+    return cv2.inRange(colour, (solid - reach).tolist(), (solid + reach).tolist())
 
 
 def _typical_error(pixels: np.ndarray, solids: np.ndarray) -> float:

@@ -41,11 +41,11 @@ class YoloNetwork:
         else:
             rows, columns = (side, side) if side else notes.get("imgsz", (FASTSAM_SIDE, FASTSAM_SIDE))
             self.size = self._padded(columns), self._padded(rows)
-        # bfloat16 would move boxes by a pixel or two, and change which of two like detections is kept.
+        # bfloat16 would now and then change which of two like detections is kept.
         self._run = compile_network(
             f"{path.stem} at {self.size[0]}×{self.size[1]}",
             lambda: self._faster(graph),
-            [path, Path(rewrites.__file__)],
+            [path, Path(__file__), Path(rewrites.__file__)],
             report=report,
             INFERENCE_PRECISION_HINT="f32",
         )
