@@ -254,3 +254,25 @@ def test_an_input_is_never_overwritten(add_photo, add_file, tmp_path):
         with pytest.raises(InputError, match="never overwrites"):
             write_labels(read_labels(source, photo.parent), output, "png" if output.is_dir() else None)
     assert (source.read_bytes(), photo.read_bytes()) == before
+
+
+def test_yolo_classes_without_names_keep_their_order(add_photo, add_file, tmp_path):
+    write_labels(read_labels(add_file("a.txt", ROW.replace("0", "2", 1) + ROW), add_photo()), tmp_path / "out.json")
+    assert json.loads((tmp_path / "out.json").read_bytes())["categories"] == [
+        {"id": 1, "name": "0"},
+        {"id": 3, "name": "2"},
+    ]
+
+
+def test_photos_without_a_mask_are_noted(add_photo, add_file, tmp_path):
+    for name in ("a", "b"):
+        add_photo(f"photos/{name}.jpg")
+    (note,) = read_labels(add_file("masks/a.png", BLOCK).parent, tmp_path / "photos").notes
+    assert "such as b.jpg (1)" in note
+
+
+def test_frames_of_one_name_in_many_folders(add_photo, add_file, tmp_path):
+    photos = [add_photo(f"photos/2020/{clip}/img/1.jpg") for clip in "abc"]
+    for clip in "abc":
+        add_file(f"masks/{clip}/img/1.png", BLOCK)
+    assert [photo.path for photo in read_labels(tmp_path / "masks", tmp_path / "photos")] == photos

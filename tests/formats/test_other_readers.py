@@ -65,7 +65,7 @@ def test_yolo(labels, tmp_path):
         "names": dict(enumerate(NAMES)),
     }
     rows = [np.array(row.split(), float) for row in (out / "labels/a.txt").read_text().splitlines()]
-    assert np.array_equal([filled((row[1:].reshape(-1, 2) * (400, 300)).round(3)) for row in rows][0], RING)
+    assert np.array_equal(filled((rows[0][1:].reshape(-1, 2) * (400, 300)).round(3)), RING)
     assert all(0 <= row[1:].min() < row[1:].max() <= 1 for row in rows)
 
 

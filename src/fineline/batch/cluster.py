@@ -2,6 +2,9 @@
 
 import logging
 import os
+import re
+import secrets
+import socket
 import tempfile
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import contextmanager
@@ -24,6 +27,8 @@ def connected(address: str) -> Iterator[Any]:
     os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
     if address == "local":
         os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # on any system, this keeps Ray to the loopback address
+        os.environ.setdefault("RAY_AUTH_MODE", "token")
+        os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex())
     try:
         import ray
     except ImportError:
@@ -35,6 +40,10 @@ def connected(address: str) -> Iterator[Any]:
                 with _as_home(Path(home)) as real:
                     ray.init(address, include_dashboard=False, runtime_env={"env_vars": real}, **quiet)
             else:
+                if place := re.fullmatch(
+                    r"(?:ray://)?\[?(.+?)\]?:(\d+)", address
+                ):  # Ray itself would retry for minutes
+                    socket.create_connection((place[1], int(place[2])), timeout=10).close()
                 ray.init(address, **quiet)
         except (OSError, ValueError, RuntimeError) as error:
             raise FinelineError(f"cannot join the Ray cluster at {address}: {' '.join(str(error).split())}") from None

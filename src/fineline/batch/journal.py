@@ -53,6 +53,7 @@ class Journal:
             raise FinelineError(f"cannot write {self.path}: {error}") from None
 
     def close(self, *, keep: bool) -> None:
+        keep = keep and (self.resumed or self._database.total_changes > 0)
         self._database.close()
         if self.path and not keep:
             self.path.unlink()

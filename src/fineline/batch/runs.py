@@ -94,9 +94,6 @@ def run(
         if report_path:
             _write_report(report_path, entries, map(journal.get, keys), summary)
         keep = 0 < len(summary.failures) < len(entries)  # so that mending a photo does not cost the others again
-    except InputError:
-        keep = journal.resumed
-        raise
     finally:
         journal.close(keep=keep)
     return summary

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
     Results = Generator[tuple[int, Result]]
 
-_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"), "1")
+_THREAD_COUNTS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM")
 _QUEUED = 4  # photos a worker, so that none waits for the main process
 _setup: tuple[Any, ...]
 
@@ -37,15 +37,15 @@ def warm_up() -> Any:
     from multiprocessing import forkserver
 
     forkserver.set_forkserver_preload(["__main__", "fineline.batch.preload", "fineline.refinement"])
-    environment = os.environ.copy()
-    os.environ.update(_ONE_THREAD)
+    unset = [name for name in _THREAD_COUNTS if name not in os.environ]
+    os.environ.update(dict.fromkeys(unset, "1"))
     blocked = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])  # Ctrl+C is for this process to handle
     try:
         forkserver.ensure_running()
     finally:
         signal.pthread_sigmask(signal.SIG_SETMASK, blocked)
-        os.environ.clear()
-        os.environ.update(environment)
+        for name in unset:
+            del os.environ[name]
     return multiprocessing.get_context("forkserver")
 
 

@@ -45,6 +45,10 @@ def read_labels(
         if not own:
             raise InputError(f"{path} has no labels for {found.path}")
         dataset = replace(dataset, entries=own)
+    elif spare := set(found.all).difference(path for entry in dataset.entries for path in (entry.photo, *entry.files)):
+        dataset.notes.append(
+            f"photos without labels were left out, such as {found.name_of(min(spare))} ({len(spare):,})"
+        )
     dataset.format = dataset.format or kind.name
     return dataset
 
@@ -104,6 +108,9 @@ def writer_for(dataset: Dataset, path: Path, format: str | None = None, **option
             f"{path} holds the photos, and pictures written there would pass for more: choose another folder"
         )
     writer: Writer = getattr(kind.module, kind.writer_name)(dataset, target)
+    if writer.same_format and dataset.root and not is_file:  # these would be written last, after all the work
+        for file in dataset.files:
+            Output(dataset, target).check(path / os.path.relpath(file, dataset.root))
     return writer
 
 

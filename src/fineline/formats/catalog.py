@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from importlib import import_module
+from itertools import islice
 from pathlib import Path
 from types import ModuleType
 
@@ -15,7 +16,7 @@ from fineline.images import PHOTO_SUFFIXES
 _PICTURES = (".png", ".jpg", ".jpeg", ".webp")
 _ALIASES = {"mask": "png", "masks": "png", "native": "fineline", "yoloseg": "yolo", "cvatxml": "cvat", "json": "coco"}
 _SNIFFED_FILES = 20
-_YOLO_ROW = re.compile(r"\s*\d+(\.0*)?(\s+[-+.\deE]+){4}")
+_YOLO_ROW = re.compile(r"(?m)^[ \t]*\d+(\.0*)?([ \t]+[-+.\deE]+){4}")
 
 
 @dataclass(frozen=True)
@@ -76,7 +77,7 @@ def output_format(path: Path, name: str | None, default: str) -> tuple[Format, b
 
 def recognise(path: Path, skip: Iterable[Path] = ()) -> Format:
     """The format of a label file, or of the files in a folder, among which there may be photos and stray notes."""
-    if path.name in ("SegmentationClass", "SegmentationObject") or any(path.glob("Segmentation[CO][lb]*")):
+    if any(path.name == name or (path / name).is_dir() for name in ("SegmentationClass", "SegmentationObject")):
         return FORMATS["voc"]
     files = files_under(path, (".fineline", ".json", ".xml", ".txt", ".yaml", ".yml", *PHOTO_SUFFIXES), skip)
 
@@ -84,7 +85,8 @@ def recognise(path: Path, skip: Iterable[Path] = ()) -> Format:
         return [file for file in files if file.name.lower().endswith(endings)]
 
     def any_says(pattern: str | re.Pattern[str], *endings: str) -> bool:
-        return any(re.search(pattern, _text(file)) for file in ending_in(*endings)[:_SNIFFED_FILES])
+        texts = filter(None, map(_text, ending_in(*endings)))
+        return any(re.search(pattern, text) for text in islice(texts, _SNIFFED_FILES))
 
     evidence = {
         "fineline": lambda: ending_in(".fineline"),

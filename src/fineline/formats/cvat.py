@@ -55,7 +55,7 @@ def read(path: Path, photos: Photos) -> Dataset:
     with blaming(files[0]):
         head, images = _parse(files[0])
         labels = head.findall("meta/*/labels/label")
-        categories = [Category(label.findtext("name", "")) for label in labels if label.find("parent") is None]
+        categories = [_category(label) for label in labels if label.find("parent") is None]
         fields: Json = {}
         if own := head.findtext(f"meta/{_OWN}"):
             categories, fields = header_from(json.loads(own))
@@ -68,6 +68,10 @@ def read(path: Path, photos: Photos) -> Dataset:
     entries = [Entry(name.replace("\\", "/"), reader, record=text) for name, text in images]
     photos.near(files[0].parent / "images").pair(entries, [entry.name for entry in entries], of_photos=True)
     return Dataset(entries, categories, fields, root=files[0].parent, files=files, record=list(map(_text, head)))
+
+
+def _category(label: Element) -> Category:
+    return Category(label.findtext("name", ""), fields={"color": colour} if (colour := label.findtext("color")) else {})
 
 
 def _parse(file: Path) -> tuple[Element, list[tuple[str, str]]]:
@@ -138,9 +142,11 @@ def _read_object(group: list[tuple[Element, Json]], types: dict[Any, Any]) -> An
     }
     if first.get("occluded") == "1":
         attributes["occluded"] = True
+    if re.fullmatch(r"-?[1-9]\d*", layer := first.get("z_order", "")):
+        fields["z_order"] = int(layer)
     if len(group) > 1:
         geometry = {"shape": union([piece["shape"] for _, piece in group])}
-    elif (number := first.get("group_id", "0")) != "0":
+    elif (number := first.get("group_id", "0")) != "0" and number.isdecimal():
         fields.setdefault("group_id", int(number))
     if attributes:
         fields["attributes"] = attributes | fields.get("attributes", {})
@@ -234,6 +240,8 @@ class CvatWriter(Writer):
         categories = extended(self.categories, labels)
         for category in categories:
             label = _with_children(SubElement(listing, "label"), name=category.name, type="any")
+            if isinstance(colour := category.fields.get("color"), str):
+                _with_children(label, color=colour)
             attributes = SubElement(label, "attributes")
             for name, kind in labels.get(category.name, {}).items():
                 default, values = {"checkbox": ("false", "false"), "number": ("0", "-1e9\n1e9\n1e-6")}.get(
@@ -251,8 +259,9 @@ class CvatWriter(Writer):
 def _template(item: Annotation) -> Element:
     """An object without its geometry, which is a tag."""
     occluded = "1" if item.attributes.get("occluded") is True else "0"
-    element = Element("tag", label=item.class_name, source="file", occluded=occluded, z_order="0")
     fields, inexact = object_fields(item), {}
+    layer = fields.pop("z_order") if type(fields.get("z_order")) is int and fields["z_order"] else 0
+    element = Element("tag", label=item.class_name, source="file", occluded=occluded, z_order=str(layer))
     for name, value in item.attributes.items():
         text = value if isinstance(value, str) else to_json(value)
         if name != "occluded":

@@ -14,6 +14,7 @@ from fineline.images import read_image
 
 class SvgWriter(Writer):
     format, title = "svg", "SVG"
+    holds = frozenset(["scores"])
 
     def _encode(self, photo: LabelledPhoto, entry: Entry, image: np.ndarray | None) -> Encoded:
         return Encoded({self._name(entry, ".svg"): to_svg(photo.shapes, photo.width, photo.height).encode()})

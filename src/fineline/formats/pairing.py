@@ -6,7 +6,6 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import cached_property
-from itertools import takewhile
 from pathlib import Path
 
 from fineline.errors import InputError
@@ -15,6 +14,8 @@ from fineline.images import find_photos, is_junk
 
 _PHOTO_FOLDERS = ("images", "JPEGImages")
 _GENERIC_FOLDERS = {"", ".", "..", "images", "jpegimages", "photos", "labels", "masks", "annotations"}
+
+_Folders = tuple[str, ...]
 
 
 class Photos:
@@ -29,6 +30,7 @@ class Photos:
         self.path = path
         self.is_single = path is not None and path.is_file()
         self.skip = list(skip)
+        self._indexes: dict[_Folders, dict[tuple[_Folders, bool, str], list[Path]]] = {}
 
     def __bool__(self) -> bool:
         return self.path is not None
@@ -96,37 +98,38 @@ class Photos:
                 numbered[str(int(digits[0]))].append(photo)
         return {number: photos[0] for number, photos in numbered.items() if len(photos) == 1}
 
-    @cached_property
-    def _index(self) -> tuple[dict[str, list[Path]], dict[str, list[Path]]]:
-        by_name, by_stem = defaultdict(list), defaultdict(list)
-        for photo in self.all:
-            by_name[_key(photo.name)].append(photo)
-            by_stem[_key(photo.stem)].append(photo)
-        return by_name, by_stem
-
-    def _own_folder(self, names: Sequence[str]) -> tuple[str, ...]:
+    def _own_folder(self, names: Sequence[str]) -> _Folders:
         """The photo folder's own name, if the labels use it too: `val/1.jpg` is not the photo of `train/1.txt`."""
         own = _folders(self.folder.resolve().as_posix() + "/")[-1:]
         return own if any(_folders(name)[-1:] == own for name in names) else ()
 
-    def _candidates(self, name: str, own_folder: tuple[str, ...], of_photo: bool) -> tuple[tuple[int, int], list[Path]]:
+    def _index(self, own_folder: _Folders) -> dict[tuple[_Folders, bool, str], list[Path]]:
+        """The photos by their last folders, whether those are all of them, and their name or stem."""
+        if own_folder not in self._indexes:
+            index = self._indexes[own_folder] = defaultdict(list)
+            for photo in self.all:
+                folders = own_folder + _folders(self.name_of(photo))
+                for name in {_key(photo.name), _key(photo.stem)}:
+                    index[folders, True, name].append(photo)
+                    for first in range(1, len(folders) + 1):
+                        index[folders[first:], False, name].append(photo)
+        return self._indexes[own_folder]
+
+    def _candidates(self, name: str, own_folder: _Folders, of_photo: bool) -> tuple[tuple[int, int], list[Path]]:
         """The photos that fit best, and how well: by shared folders, then by how exactly the file name fits."""
         file = name.replace("\\", "/").rpartition("/")[2]
-        stem, folders = file.rpartition(".")[0] or file, _folders(name)
-        by_name, by_stem = self._index
-        ranked = defaultdict(list)
-        first, second = (file, stem) if of_photo else (stem, file)  # the labels of a.jpg may be in a.jpg.png
-        for order, (index, wanted) in enumerate(
-            [(by_name, first), (by_name, second), (by_stem, file), (by_stem, stem)]
-        ):
-            for photo in index.get(_key(wanted), ()):
-                theirs = own_folder + (() if photo.parent == self.folder else _folders(self.name_of(photo)))
-                shared = len(common_start([folders[::-1], theirs[::-1]]))
-                if shared or not (folders and theirs):
-                    exact = wanted in (photo.name, photo.stem)
-                    ranked[2 * shared + (folders == theirs), exact - 2 * order].append(photo)
-        best = max(ranked, default=(0, 0))
-        return best, ranked.get(best, [])
+        stem, folders, index = file.rpartition(".")[0] or file, _folders(name), self._index(own_folder)
+        forms = (file, stem) if of_photo else (stem, file)  # the labels of a.jpg may be in a.jpg.png
+        places = [(folders[first:], whole) for first in range(len(folders) + 1) for whole in (True, False)]
+        for place, whole in places[:-1] if folders else places:  # never a photo in a folder of another name
+            ranked = defaultdict(list)
+            for order, form in enumerate(forms):
+                for photo in index.get((place, whole, _key(form)), ()):
+                    by_stem, exact = _key(photo.name) != _key(form), form in (photo.name, photo.stem)
+                    ranked[exact - 2 * order - 4 * by_stem].append(photo)
+            if ranked:
+                return (2 * len(place) + (whole and place == folders), max(ranked)), ranked[max(ranked)]
+        return (0, 0), []
 
 
 def files_under(path: Path, suffixes: tuple[str, ...], skip: Iterable[Path] = ()) -> list[Path]:
@@ -144,11 +147,6 @@ def files_under(path: Path, suffixes: tuple[str, ...], skip: Iterable[Path] = ()
     return sorted(found)
 
 
-def common_start(paths: Iterable[Sequence[str]]) -> list[str]:
-    """The first folders, that all of `paths` share."""
-    return [names[0] for names in takewhile(lambda names: len(set(names)) == 1, zip(*paths, strict=False))]
-
-
 def _is_new(folder: Path, name: str) -> bool:
     """Whether a subfolder is neither junk nor a link back up."""
     return not is_junk(name) and not folder.resolve().is_relative_to((folder / name).resolve())
@@ -164,5 +162,5 @@ def _key(name: str) -> str:
     return unicodedata.normalize("NFC", name).casefold()
 
 
-def _folders(name: str) -> tuple[str, ...]:
+def _folders(name: str) -> _Folders:
     return tuple(part for part in _key(name).replace("\\", "/").split("/")[:-1] if part not in _GENERIC_FOLDERS)

@@ -63,7 +63,8 @@ def read(path: Path, photos: Photos) -> Dataset:
     for entry in entries:
         if entry.photo:
             entry.name = photos.name_of(entry.photo)
-    return Dataset(entries, categories, fields, root=root, files=files, record=names)
+    notes = ["the boxes in VOC's Annotations folder are not read"] if (root / "Annotations").is_dir() else []
+    return Dataset(entries, categories, fields, root=root, files=files, record=names, notes=notes)
 
 
 def _read_names(root: Path) -> tuple[dict[int, str], dict[int, int], list[Path]]:

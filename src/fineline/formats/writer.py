@@ -116,7 +116,7 @@ class Writer:
 
     def _header(self) -> Documents:
         """The classes and the data set's fields, in a file of their own."""
-        if self.target.file is None and (self.fields or any(item.id is not None for item in self.categories)):
+        if self.target.file is None and (self.fields or any(self.has_source or item.id for item in self.categories)):
             yield HEADER_FILE, [to_yaml(header_fields(self.categories, self.fields))]
 
 

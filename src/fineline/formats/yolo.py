@@ -4,7 +4,9 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable
+from contextlib import suppress
 from functools import partial
+from itertools import takewhile
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -13,7 +15,7 @@ import numpy as np
 from fineline.errors import InputError
 from fineline.formats.fields import blaming, header_fields, header_from, load_yaml, read_lines, to_yaml
 from fineline.formats.model import Annotation, Category, Dataset, Entry, Json, LabelledPhoto
-from fineline.formats.pairing import Photos, common_start, files_under
+from fineline.formats.pairing import Photos, files_under
 from fineline.formats.polygons import pairs, rectangle, single_polygon
 from fineline.formats.writer import Documents, Encoded, Target, Writer, linked_name
 from fineline.geometry import Shape
@@ -39,6 +41,7 @@ def read(path: Path, photos: Photos) -> Dataset:
     config, categories, fields = _read_config(config_file) if config_file else ({}, [], {})
     root = _root(path if path.is_dir() else path.parent, config_file)
     names = config.get("names", {})
+    categories = categories or _numbered_classes(files)
     reader = partial(_read_photo, names, config.get("kpt_shape"))
     splits = _Splits(config, root)
 
@@ -58,7 +61,16 @@ def read(path: Path, photos: Photos) -> Dataset:
             entries.append(Entry(photos.name_of(photo), reader, photo, record=twin, splits=splits.of(twin)))
     entries.sort(key=lambda entry: entry.name)
     inputs = [config_file] if config_file else []
-    return Dataset(entries, categories, fields, closed=bool(names), root=root, files=inputs, record=config)
+    return Dataset(entries, categories, fields, closed=bool(categories), root=root, files=inputs, record=config)
+
+
+def _numbered_classes(files: list[Path]) -> list[Category]:
+    """The classes of a data set that has no names for them."""
+    used: set[int] = set()
+    for file in files:
+        with suppress(ValueError, OverflowError):  # reported when the file's own turn comes
+            used.update(int(float(line.split()[0])) for line in read_lines(file) if line[:1].isdigit())
+    return [Category(str(index), index + 1) for index in sorted(used)]
 
 
 def _find_config(folder: Path) -> Path | None:
@@ -266,4 +278,5 @@ class YoloWriter(Writer):
 
 
 def _common_folder(names: list[str]) -> str:
-    return "/".join(common_start(name.split("/")[:-1] for name in names))
+    levels = zip(*(name.split("/")[:-1] for name in names), strict=False)
+    return "/".join(level[0] for level in takewhile(lambda level: len(set(level)) == 1, levels))
