@@ -3,6 +3,7 @@ import json
 import numpy as np
 import pytest
 from PIL import Image
+from pycocotools.mask import encode
 from scipy import ndimage
 from typer.testing import CliRunner
 
@@ -64,6 +65,19 @@ def test_every_format_scores_against_mask_pictures(tmp_path, format):
         (1, 1, 1, 0), abs=0.3
     )
     assert compare_masks(tmp_path / "truth", tmp_path / "out", photos).scores.iou == 1
+
+
+def test_a_coco_results_list_names_photos_by_id(tmp_path):
+    shapes = {7: box(0, 0, 20, 20), 12: box(30, 30, 60, 50)}
+    for number, shape in shapes.items():
+        save(tmp_path / "truth", f"{number:012}.png", shape)
+    runs = {number: encode(np.asfortranarray(shape.mask())) for number, shape in shapes.items()}
+    results = [
+        {"image_id": number, "category_id": 1, "segmentation": rle | {"counts": rle["counts"].decode()}}
+        for number, rle in runs.items()
+    ]
+    (tmp_path / "results.json").write_text(json.dumps(results))
+    assert compare_masks(tmp_path / "results.json", tmp_path / "truth").scores.iou == 1
 
 
 def test_the_command_prints_a_table_or_json(tmp_path):

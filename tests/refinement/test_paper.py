@@ -129,6 +129,13 @@ def test_no_mask_is_dropped(photo, size):
         assert (shape.mask() & mask).sum() >= mask.sum() / 4
 
 
+def test_work_follows_the_image_however_far_a_polygon_strays(photo):
+    spike = fl.Shape.from_polygons([[(100, 100), (1e9, 200), (100, 300)]], 600, 400)
+    [shape] = fl.refine(photo, spike, method="paper")
+    assert shape.iou(spike) > 0.98
+    assert len(shape.rings[0].control_points) < 500
+
+
 def test_threads_change_nothing(photo):
     masks = [blocky_ellipse((300, 200), (size + 60, size)) for size in (20, 120, 150, 170, 190)]
     assert fl.refine(photo, masks, method="paper", threads=1) == fl.refine(photo, masks, method="paper", threads=3)

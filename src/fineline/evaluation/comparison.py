@@ -123,11 +123,14 @@ def _files(path: StrPath, *kinds: tuple[str, ...]) -> dict[str, Path]:
 
 
 def _pair(guesses: Sequence[str], truths: Sequence[str], predicted: StrPath, truth: StrPath) -> list[int | None]:
-    """For each name in `truths`, its index in `guesses`: the same name, else the same but for its ending or folder."""
+    """For each name in `truths`, its index in `guesses`: the same name, else the same but for its ending or folder.
+
+    Last of all, leading zeros are ignored: a COCO results list names each photo by its id.
+    """
     if len(guesses) == len(truths) == 1:
         return [0]
     partners: list[int | None] = [None] * len(truths)
-    for key in (str, _stem, lambda name: _stem(name).rpartition("/")[2]):
+    for key in (str, _stem, _last_stem, lambda name: _last_stem(name).lstrip("0")):
         taken, free = set(partners), defaultdict(list)
         for index, name in enumerate(guesses):
             if index not in taken:
@@ -146,6 +149,10 @@ def _pair(guesses: Sequence[str], truths: Sequence[str], predicted: StrPath, tru
             f"{predicted} and {truth} name no photo in common: one has {guesses[0]}, the other {truths[0]}"
         )
     return partners
+
+
+def _last_stem(name: str) -> str:
+    return _stem(name).rpartition("/")[2]
 
 
 def _stem(name: str) -> str:

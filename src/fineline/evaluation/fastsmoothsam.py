@@ -137,8 +137,7 @@ def ablation_table(setup: Setup) -> list[Row]:
 def stepped(shape: Shape) -> Shape:
     """`shape` sampled at the centres of cells `STEP` pixels wide, and enlarged again by nearest neighbour."""
     size = max(shape.width // STEP, 1), max(shape.height // STEP, 1)
-    crop, x, y = shape.scaled(*size).crop()
-    return Shape.from_mask(crop, origin=(x, y), size=size).scaled(shape.width, shape.height)
+    return shape.scaled(*size).as_pixels().scaled(shape.width, shape.height)
 
 
 def _refined(image: np.ndarray, shapes: list[Shape], method: str) -> list[Shape]:
@@ -166,8 +165,7 @@ def _found_objects(
 
 def _curvature_as_pixels(shape: Shape) -> float:
     """The mean curvature of the shape's mask, whose sides are pixels again."""
-    crop, x, y = shape.crop()
-    mean, _ = smoothness(Shape.from_mask(crop, origin=(x, y), size=(shape.width, shape.height)))
+    mean, _ = smoothness(shape.as_pixels())
     return np.nan if mean is None else mean
 
 

@@ -118,7 +118,7 @@ class Shape:
 
     @cached_property
     def area(self) -> float:
-        """The exact area of the parts less that of the holes, in square pixels."""
+        """The exact area of the parts less that of the holes, in square pixels, if no rings cross."""
         areas = np.abs(splines.signed_areas(*joined_beziers(self.rings)))
         return max(float(areas @ np.array([-1.0 if ring.is_hole else 1.0 for ring in self.rings])), 0.0)
 
@@ -194,6 +194,11 @@ class Shape:
     def contains(self, points: ArrayLike) -> np.ndarray:
         """Whether each of `points` (N, 2) is inside: (N,) bool."""
         return self._outline.contains(as_points(points, "the points to test"))
+
+    def as_pixels(self) -> Self:
+        """The outline of this shape's mask, along the pixels' sides."""
+        crop, x, y = self.crop()
+        return replace(self, rings=self.from_mask(crop, origin=(x, y), size=(self.width, self.height)).rings)
 
     def scaled(self, width: int, height: int) -> Self:
         """The same object on the image resized to `width` × `height`."""

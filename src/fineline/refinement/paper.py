@@ -75,6 +75,7 @@ def refine_paper(
     image: np.ndarray, shapes: list[Shape], constants: PaperConstants, threads: int | None = None
 ) -> list[Shape]:
     """Refine each of `shapes` on its own, ring by ring, against `image` (H, W, 3) uint8."""
+    shapes = [_near_the_image(shape) for shape in shapes]
     contours = [(ring, ring.polygon(CONTOUR_TOLERANCE)) for shape in shapes for ring in shape.rings]
 
     def refine_some(indices: range) -> list[Ring]:
@@ -92,7 +93,10 @@ def refine_paper(
 def paper_stages(image: np.ndarray, shapes: list[Shape], constants: PaperConstants) -> list[list[RingStages]]:
     """Every stage of every ring of each of `shapes`, to draw or to score."""
     canny = edge_finder(image, constants)
-    return [[_stages(ring.polygon(CONTOUR_TOLERANCE), canny, constants) for ring in shape.rings] for shape in shapes]
+    return [
+        [_stages(ring.polygon(CONTOUR_TOLERANCE), canny, constants) for ring in rings]
+        for rings in (_near_the_image(shape).rings for shape in shapes)
+    ]
 
 
 def edge_finder(image: np.ndarray, constants: PaperConstants) -> LazyCanny:
@@ -123,6 +127,14 @@ def fine_fit(points: np.ndarray, constants: PaperConstants) -> np.ndarray:
     """Stage 4: the control points (K, 2) of a quadratic through the key `points` (P, 2)."""
     count = max(round(len(points) / constants.points_per_knot), min(len(points), FEWEST_CONTROL_POINTS), 3)
     return fit_uniform(points, count, 2)
+
+
+def _near_the_image(shape: Shape) -> Shape:
+    """`shape`, cut to the image if it strays far outside, where there is nothing to refine it against."""
+    reach = 2 * max(shape.width, shape.height)
+    if not shape or np.abs(np.concatenate([ring.control_points for ring in shape.rings])).max() <= reach:
+        return shape
+    return shape.as_pixels()
 
 
 def _stages(contour: np.ndarray, canny: LazyCanny, constants: PaperConstants) -> RingStages:
