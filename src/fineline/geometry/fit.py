@@ -58,7 +58,7 @@ def _fill_bends(samples: np.ndarray, corners: np.ndarray, closed: bool) -> tuple
             bends[i] = math.sqrt((sides[i, 0] - sides[i - 1, 0]) ** 2 + (sides[i, 1] - sides[i - 1, 1]) ** 2)
     filled, sharp, used = np.empty((4 * count, 4)), np.zeros(4 * count, np.bool_), 0
     for i in range(count):
-        swing = sides[i, 2] * max(bends[i], bends[i + 1 - count]) / max(samples[i, 2], 0.25)
+        swing = sides[i, 2] * max(bends[i], bends[i + 1 - count]) / max(samples[i, 2], 0.12)
         pieces = min(1 + int(swing / 2), 4) if closed or i < count - 1 else 1
         sharp[used] = corners[i]
         for piece in range(pieces):

@@ -1,16 +1,36 @@
 """The fine fit: from points on an edge to splines with corners, that follow the frame and keep thin parts whole."""
 
+import math
+from typing import NamedTuple
+
 import numpy as np
 
 from fineline.geometry import Shape
 from fineline.geometry.fit import Spline, fit_spline
 from fineline.geometry.fit_corners import sharpen
 from fineline.geometry.ring import checked_tolerance
-from fineline.refinement.chains import Chains, nearest_hits
-from fineline.refinement.moves import Located, sides_of
+from fineline.geometry.splines import beziers, flatten
+from fineline.refinement.chains import Chains
+from fineline.refinement.moves import Located
 from fineline.refinement.outlines import Outline, snapped
+from fineline.refinement.rays import crossings, nearest_hits, sides_of
 
 TOL = [0.4, 1.0, 1.0]
+
+RETRIES = 4
+"""How often a fit is tightened where its curves cross. Only an outline that itself crosses outlasts that."""
+
+
+class Samples(NamedTuple):
+    """What one chain's spline is fitted to."""
+
+    points: np.ndarray
+    """(N, 2)."""
+    corners: np.ndarray
+    """(N,) bool: those known beforehand. If there are none, they are looked for."""
+    tolerances: np.ndarray
+    weights: np.ndarray
+    closed: bool
 
 
 def fit_located(located: Located, scale: float, size: tuple[int, int], tolerance: float | None) -> list[Spline]:
@@ -20,14 +40,13 @@ def fit_located(located: Located, scale: float, size: tuple[int, int], tolerance
     """
     (points, starts, closed), errors, clearances = located
     slack = np.minimum(TOL[0] * scale + TOL[1] * errors, TOL[2] * scale) if tolerance is None else tolerance
-    tolerances = np.minimum(slack, _safe(clearances, scale))
+    tolerances = np.minimum(slack, np.maximum(0.4 * clearances, 0.3 * scale))  # thin parts keep their width
     weights = 1 / (1 + errors / (0.3 * scale)) ** 2
-    splines = []
-    for first, stop, is_closed in zip(starts[:-1].tolist(), starts[1:].tolist(), closed.tolist(), strict=True):
-        line, corners, sources = sharpen(points[first:stop], is_closed, scale)
-        sources += first
-        splines.append(_fit_in_frame(line, corners, tolerances[sources], weights[sources], is_closed, size))
-    return splines
+    chains = [
+        Samples(points[first:stop], np.zeros(stop - first, bool), tolerances[first:stop], weights[first:stop], loop)
+        for first, stop, loop in zip(starts[:-1].tolist(), starts[1:].tolist(), closed.tolist(), strict=True)
+    ]
+    return _fit_apart(chains, scale, math.inf, size)
 
 
 def fit_shape(shape: Shape, tolerance: float = 0.6) -> Shape:
@@ -38,25 +57,37 @@ def fit_shape(shape: Shape, tolerance: float = 0.6) -> Shape:
     tolerance = checked_tolerance(tolerance)
     outline = Outline([shape], flatness=tolerance / 8)
     points, starts, closed = outline.chains
-    splines = []
-    for first, stop, is_closed in zip(starts[:-1].tolist(), starts[1:].tolist(), closed.tolist(), strict=True):
-        line, drawn = _subdivided(points[first:stop], is_closed)
-        chain = Chains.join([line], [is_closed])
-        directions = sides_of(chain)[0]
-        middles, normals = (line + np.roll(line, -1, 0)) / 2, directions[:, ::-1] * (1.0, -1.0)
-        clearances = nearest_hits(middles, np.ascontiguousarray(normals), outline.chains, 3 * min(tolerance, 9))[0]
-        tolerances = np.minimum(0.8 * tolerance, _safe(clearances.min(1), 1.0))
-        if drawn.any():
-            corners, sources = drawn, np.arange(len(line))
-        else:
-            line, corners, sources = sharpen(line, is_closed, 1.0, tolerance)
-        splines.append(_fit_in_frame(line, corners, tolerances[sources], np.ones(len(line)), is_closed, outline.size))
-    return outline.assemble(splines)[0]
+    chains = []
+    for first, stop, loop in zip(starts[:-1].tolist(), starts[1:].tolist(), closed.tolist(), strict=True):
+        line, corners = _subdivided(points[first:stop], loop)
+        middles, directions, _ = sides_of(Chains.join([line], [loop]))
+        normals = np.column_stack([directions[:, 1], -directions[:, 0]])
+        clearances = nearest_hits(middles, normals, outline.chains, 2 * min(tolerance, 9))[0].min(1)
+        tolerances = np.minimum(0.8 * tolerance, np.maximum(0.4 * clearances, 0.3))
+        chains.append(Samples(line, corners, tolerances, np.ones(len(line)), loop))
+    return outline.assemble(_fit_apart(chains, 1.0, tolerance, outline.size) if chains else [])[0]
 
 
-def _safe(clearances: np.ndarray, scale: float) -> np.ndarray:
-    """The tolerances that keep opposite stretches of outline, `clearances` apart, from meeting."""
-    return np.maximum(0.4 * clearances, 0.2 * scale)
+def _fit_apart(chains: list[Samples], scale: float, reach: float, size: tuple[int, int]) -> list[Spline]:
+    """Fit `chains`, and fit again more tightly around any place where the splines cross."""
+    splines = [_fit_chain(chain, scale, reach, size) for chain in chains]
+    closed = np.array([chain.closed for chain in chains])
+    for retry in range(RETRIES):
+        starts = np.array([0, *(len(spline.spans) for spline in splines)]).cumsum()
+        points, corners, spans = map(np.concatenate, zip(*splines, strict=True))
+        vertices, firsts = flatten(beziers(points, corners, spans, np.full(len(chains), 3), starts), 0.02 * scale)
+        crossed = crossings(Chains(vertices, firsts[starts], closed))
+        if not len(crossed):
+            break
+        owners = np.searchsorted(firsts[starts], crossed, "right") - 1
+        for index in np.unique(owners).tolist():
+            chain = chains[index]
+            for i in crossed[owners == index].tolist():
+                side = vertices[i : min(i + 2, firsts[starts[index + 1]])]
+                near = ((chain.points > side.min(0) - 3 * scale) & (chain.points < side.max(0) + 3 * scale)).all(1)
+                chain.tolerances[near] = np.minimum(chain.tolerances[near], 0.25 * scale / 2.5**retry)
+            splines[index] = _fit_chain(chain, scale, min(reach, 0.6 * scale / 4**retry), size)
+    return splines
 
 
 def _subdivided(line: np.ndarray, closed: bool) -> tuple[np.ndarray, np.ndarray]:
@@ -76,15 +107,12 @@ def _subdivided(line: np.ndarray, closed: bool) -> tuple[np.ndarray, np.ndarray]
     return line[owners] + shares[:, None] * sides[owners], corners[owners] & (shares == 0)
 
 
-def _fit_in_frame(
-    line: np.ndarray,
-    corners: np.ndarray,
-    tolerances: np.ndarray,
-    weights: np.ndarray,
-    closed: bool,
-    size: tuple[int, int],
-) -> Spline:
-    """As `fit_spline`, with a corner at each end of any stretch along the frame, which makes that stretch straight."""
+def _fit_chain(chain: Samples, scale: float, reach: float, size: tuple[int, int]) -> Spline:
+    """One chain's spline. A stretch along the frame gets a corner at each end, which makes it exactly straight."""
+    line, corners, tolerances, weights, closed = chain
+    if not corners.any():
+        line, corners, sources = sharpen(line, closed, scale, reach)
+        tolerances, weights = tolerances[sources], weights[sources]
     if (inside := snapped(line, size)) is not line:
         if not closed:
             inside[[0, -1]] = line[[0, -1]]  # other chains end there too

@@ -1,12 +1,12 @@
 """Moving samples to the located edge without breaking the outline: thin parts stay apart, and nothing crosses."""
 
-import math
 from typing import NamedTuple
 
 import numpy as np
 from numba import njit
 
-from fineline.refinement.chains import Chains, nearest_hits
+from fineline.refinement.chains import Chains
+from fineline.refinement.rays import crossings
 from fineline.refinement.strips import Strip
 
 NARROWEST = 1.0
@@ -40,31 +40,6 @@ def move(strip: Strip, offsets: np.ndarray, errors: np.ndarray, nodes: np.ndarra
             break
         offsets[np.clip(kept[crossed, None] + np.arange(-1, 3), 0, len(offsets) - 1)] *= share
     return Located(chains, errors[kept], clearances[kept])
-
-
-def crossings(chains: Chains) -> np.ndarray:
-    """The points from which a side of `chains` goes on to cross another."""
-    directions, lengths, longest = sides_of(chains)
-    distances, _ = nearest_hits(chains.points, directions, chains, longest)
-    return np.flatnonzero(distances[:, 1] < lengths)
-
-
-def sides_of(chains: Chains) -> tuple[np.ndarray, np.ndarray, float]:
-    """Each side's direction (N, 2), its length (N,) short of the vertex that ends it, and the greatest length."""
-    return _sides(*chains)
-
-
-@njit(cache=True, nogil=True)
-def _sides(points: np.ndarray, starts: np.ndarray, closed: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
-    directions, lengths, longest = np.empty(points.shape), np.empty(len(points)), 0.0
-    for chain in range(len(closed)):
-        for i in range(starts[chain], starts[chain + 1]):
-            j = i + 1 if i + 1 < starts[chain + 1] else starts[chain] if closed[chain] else i
-            dx, dy = points[j, 0] - points[i, 0], points[j, 1] - points[i, 1]
-            length = math.sqrt(dx * dx + dy * dy) + 1e-12
-            directions[i, 0], directions[i, 1], lengths[i] = dx / length, dy / length, length - 1e-6
-            longest = max(longest, length)
-    return directions, lengths, longest
 
 
 @njit(cache=True, nogil=True)

@@ -7,7 +7,8 @@ import numpy as np
 from numba import njit
 
 from fineline.models.edges_layout import HALO, PLANES, ROW, TAPS
-from fineline.refinement.chains import Chains, Coarse, coarse_curve, nearest_hits, neighbour
+from fineline.refinement.chains import Chains, Coarse, coarse_curve, neighbour
+from fineline.refinement.rays import nearest_hits
 
 REACH = TAPS / 2
 """How far a strip extends on either side of its curve, in units of its scale."""

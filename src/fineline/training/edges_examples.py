@@ -10,9 +10,10 @@ from fineline.geometry import Ring, Shape
 from fineline.geometry.uniform import perimeter, resample
 from fineline.models.edges_layout import ROW
 from fineline.models.edges_network import EdgeLocator
-from fineline.refinement.chains import Chains, nearest_hits
+from fineline.refinement.chains import Chains
 from fineline.refinement.moves import move
 from fineline.refinement.outlines import Outline
+from fineline.refinement.rays import nearest_hits
 from fineline.refinement.strips import REACH, Strip, unroll
 from fineline.training.edges_scenes import Scene, drawn_scene, log_uniform, photo_scene, smooth_noise
 
@@ -33,9 +34,12 @@ def make_examples(pairs: list[tuple[Path, Path]], seed: int, count: int, network
     while sum(map(len, examples)) < count:
         scene = drawn_scene(rng, photos) if rng.random() < 0.35 else photo_scene(rng, *pairs[rng.integers(len(pairs))])
         truth = _true_chains(scene.truth)
+        thickness = 2 * scene.truth.area / (sum(perimeter(ring.polygon()) for ring in scene.truth.rings) + 1)
         for _ in range(4 if scene.truth else 0):
             scale = 1.0 if rng.random() < 0.88 else rng.uniform(1, 3.2)
-            outline = Outline([roughen(rng, scene, scale)])
+            # Small things are mostly labelled more closely than large ones.
+            care = np.clip(thickness / 14, 0.4, 1) if rng.random() < (0.4 if scene.drawn else 0.8) else 1
+            outline = Outline([roughen(rng, scene, scale * care)])
             if not len(outline.nodes):
                 continue
             strip = unroll(scene.image, outline.chains, scale, rng.uniform(1.3, 2.7))
@@ -60,7 +64,7 @@ def roughen(rng: np.random.Generator, scene: Scene, scale: float) -> Shape:
     if kind != "blocky" or rng.random() < (0.3 if scene.drawn else 0.8):
         field = _smear(rng, field, scale * log_uniform(rng, *_SMEAR[kind]))
     if kind == "blocky":
-        cell = scale * (4 if rng.random() < 0.2 else log_uniform(rng, 1.8, 7))
+        cell = 4 if rng.random() < 0.2 else max(scale * log_uniform(rng, 1.8, 7), 1.5)
         grid = [max(round(side / cell * (1 if scene.drawn else rng.uniform(0.8, 1.25))), 2) for side in (width, height)]
         small = cv2.resize(field, grid, interpolation=int(rng.choice([cv2.INTER_AREA, cv2.INTER_LINEAR, 0], p=_SHRINK)))
         field = cv2.resize(small, (width, height), interpolation=cv2.INTER_NEAREST_EXACT)

@@ -44,8 +44,8 @@ def photo_scene(rng: np.random.Generator, photo: Path, mask: Path) -> Scene:
     if rng.random() < 0.2:
         top, left = (rng.integers(side // 2) for side in soft.shape)
         image, soft = image[top:, left:], soft[top:, left:]
-    if rng.random() < 0.5:
-        zoom = log_uniform(rng, 0.5, 1.8)
+    if rng.random() < 0.6:
+        zoom = max(log_uniform(rng, *((0.1, 0.5) if rng.random() < 0.35 else (0.5, 1.8))), 4 / min(soft.shape))
         method = cv2.INTER_AREA if zoom < 1 else cv2.INTER_CUBIC
         image, soft = (cv2.resize(plane, None, fx=zoom, fy=zoom, interpolation=method) for plane in (image, soft))
     if rng.random() < 0.6:
@@ -71,7 +71,7 @@ def drawn_scene(rng: np.random.Generator, textures: list[Path]) -> Scene:
     image = _fill(rng, side, texture, grey)
     if rng.random() < 0.3:
         image += _figure(rng, side).alpha()[..., None] * (_fill(rng, side, texture, grey) - image)
-    strength = 1.0 if rng.random() < 0.85 else max(rng.uniform(-0.3, 0.4), 0.0)  # sometimes there is nothing to see
+    strength = 1.0 if rng.random() < 0.82 else max(rng.uniform(-0.3, 0.4), 0.0)  # sometimes there is nothing to see
     image += strength * paint[..., None] * (_fill(rng, side, texture, grey) - image)
     blur = 0.0 if rng.random() < 0.45 else log_uniform(rng, 0.4, 3)
     return Scene(_spoil(rng, image, blur, 0.0 if rng.random() < 0.15 else log_uniform(rng, 2, 25)), alpha, truth, True)
