@@ -47,3 +47,16 @@ _RESUMES = "After an interruption, the same command resumes."
 app.command("prompts", help=f"Train the network that understands clicks and lines. {_RESUMES}")(_on_top_of_sam)
 app.command("proposals", help=f"Distil the head that proposes every object. {_RESUMES}")(_on_top_of_sam)
 app.command()(edges)
+
+
+@app.command()
+def calibration(
+    photos: Annotated[Path, typer.Argument(help="A folder of varied photos. Eight, spread over it, are used.")],
+    output: Annotated[Path, typer.Option("--output", "-o", help="The .safetensors file to write.")],
+    model: Annotated[str, typer.Option(help="tiny, small, or a folder with a SAM 2.1 checkpoint.")] = "tiny",
+) -> None:
+    """Measure the ranges that let the encoder run in 8-bit integers."""
+    from fineline.models.catalog import find_sam
+    from fineline.training.calibration import calibrate
+
+    calibrate(find_sam(model, typer.echo), photos, output)

@@ -45,7 +45,7 @@ class SamFiles:
     """Tells this checkpoint from any other, wherever it is stored."""
     prompts: Path = WEIGHTS / "prompts.safetensors"
     as_published: bool = False
-    """Leave out all that Fineline has trained."""
+    """Leave out all that Fineline has trained, and its shortcuts in the encoder."""
 
     def fits(self, trained: Path) -> bool:
         """Whether the weights in `trained` were made for this checkpoint."""

@@ -1,5 +1,6 @@
 """A SAM model's networks, ready to run: each is loaded when it is first needed."""
 
+import platform
 import threading
 from abc import ABC, abstractmethod
 from functools import cached_property
@@ -14,7 +15,7 @@ from fineline.models.catalog import WEIGHTS, SamFiles, read_weights
 
 Part = Literal["encoder", "prompts", "detail", "windows", "proposals"]
 GRAPHS = Path(__file__).with_name("graphs")
-PICTURES = ("image", "coarse", "middle", "fine", "tiles")
+PICTURES = ("coarse", "middle", "fine", "tiles")
 """The inputs that may be rounded to bfloat16. The others hold coordinates."""
 PROPOSAL_WEIGHTS = WEIGHTS / "proposals.safetensors"
 
@@ -31,11 +32,21 @@ def weights_of(part: Part, files: SamFiles) -> dict[str, np.ndarray]:
         case "windows":
             return read_weights(files.checkpoint, ["prompt_encoder.", "mask_decoder."])
         case "encoder":
-            return read_weights(files.checkpoint, ["vision_encoder.", "mask_decoder.conv_s", "no_memory_embedding"])
+            weights = read_weights(files.checkpoint, ["vision_encoder.", "mask_decoder.conv_s", "no_memory_embedding"])
+            for name in [name for name in weights if ".qkv." in name]:
+                thirds = zip(("query", "key", "value"), np.split(weights.pop(name), 3), strict=True)
+                weights |= {name.replace("qkv", role): third for role, third in thirds}
+            return weights
 
 
-def graph_file(part: Part, backbone: str) -> Path:
-    return GRAPHS / (f"encoder-{backbone}.npz" if part == "encoder" else f"{part}.npz")
+def graph_file(part: Part, backbone: str, exact: bool) -> Path:
+    return GRAPHS / (f"encoder-{backbone}{'-exact' * exact}.npz" if part == "encoder" else f"{part}.npz")
+
+
+def calibration_file(files: SamFiles) -> Path | None:
+    """The ranges for an encoder in 8-bit integers, if there are any for this checkpoint and this CPU gains by them."""
+    path = WEIGHTS / f"calibration-{files.backbone.name}.safetensors"
+    return path if platform.machine().lower() in ("x86_64", "amd64") and path.is_file() and files.fits(path) else None
 
 
 class SamNetworks(ABC):
@@ -68,19 +79,29 @@ class CpuNetworks(SamNetworks):
         return self._load("encoder", INFERENCE_NUM_THREADS=1)
 
     def _load(self, part: Part, **settings: int | str) -> Network:
-        from fineline.models import runtime
+        from fineline.models import int8, runtime
 
-        files, graph = self.files, graph_file(part, self.files.backbone.name)
-        trained = {"prompts": [files.prompts], "detail": [files.prompts], "proposals": [PROPOSAL_WEIGHTS]}
+        files, graph = self.files, graph_file(part, self.files.backbone.name, self.files.as_published)
+        calibration = calibration_file(files) if part == "encoder" else None
+        added = {
+            "encoder": calibration,
+            "prompts": files.prompts,
+            "detail": files.prompts,
+            "proposals": PROPOSAL_WEIGHTS,
+        }
         if part == "proposals":
             settings["INFERENCE_PRECISION_HINT"] = "f32"  # its paraboloids are small differences of large numbers
-        return runtime.compile_network(
-            f"the {part} network" + " as published" * (files.as_published and part == "prompts"),
-            lambda: runtime.keep_precise(runtime.bind(runtime.read_graph(graph), weights_of(part, files)), PICTURES),
-            [graph, files.checkpoint, *trained.get(part, [])],
-            report=self.report,
-            **settings,
-        )
+
+        def build() -> runtime.ov.Model:
+            model, weights = runtime.read_graph(graph), weights_of(part, files)
+            if calibration:
+                int8.quantise(model, weights, read_weights(calibration))
+            runtime.bind(model, weights)
+            return model if part == "encoder" else runtime.keep_precise(model, PICTURES)
+
+        name = f"the {part} network" + " as published" * (files.as_published and part == "prompts")
+        sources = filter(None, [graph, files.checkpoint, added.get(part)])
+        return runtime.compile_network(name, build, sources, report=self.report, **settings)
 
 
 class TorchNetworks(SamNetworks):

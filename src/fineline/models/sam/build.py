@@ -3,8 +3,9 @@
 After changing a definition, regenerate the graphs with `python -m fineline.models.sam.build`.
 """
 
+import itertools
 from collections.abc import Mapping
-from typing import TypeVar
+from typing import TypeVar, get_args
 
 import numpy as np
 import torch
@@ -24,9 +25,9 @@ from fineline.models.tiles import TILE
 Module = TypeVar("Module", bound=nn.Module)
 
 
-def define(part: Part, backbone: Backbone) -> nn.Module:
+def define(part: Part, backbone: Backbone, exact: bool = False) -> nn.Module:
     if part == "encoder":
-        return ImageEncoder(backbone.depths, backbone.global_blocks)
+        return ImageEncoder(backbone.depths, backbone.global_blocks, exact)
     return {"prompts": PromptDecoder, "detail": DetailNet, "windows": WindowDecoder, "proposals": ProposalHead}[part]()
 
 
@@ -38,7 +39,7 @@ def fill(network: Module, weights: Mapping[str, np.ndarray]) -> Module:
 
 def load(part: Part, files: SamFiles) -> nn.Module:
     """A network with its weights, frozen."""
-    return fill(define(part, files.backbone), weights_of(part, files)).eval().requires_grad_(False)
+    return fill(define(part, files.backbone, files.as_published), weights_of(part, files)).eval().requires_grad_(False)
 
 
 def checked_device(name: str) -> torch.device:
@@ -87,16 +88,11 @@ def example(part: Part) -> tuple[list[Tensor], dict[str, list[int]]]:
 def export_all() -> None:
     from fineline.models.export import export_graph
 
-    parts: list[tuple[Part, Backbone]] = [("encoder", backbone) for backbone in BACKBONES]
-    parts += [
-        ("prompts", BACKBONES[0]),
-        ("detail", BACKBONES[0]),
-        ("windows", BACKBONES[0]),
-        ("proposals", BACKBONES[0]),
-    ]
-    for part, backbone in parts:
+    for part in get_args(Part):
         inputs, free_axes = example(part)
-        export_graph(define(part, backbone), inputs, graph_file(part, backbone.name), free_axes)
+        variants = itertools.product(BACKBONES, (False, True)) if part == "encoder" else [(BACKBONES[0], False)]
+        for backbone, exact in variants:
+            export_graph(define(part, backbone, exact), inputs, graph_file(part, backbone.name, exact), free_axes)
 
 
 if __name__ == "__main__":
