@@ -10,7 +10,7 @@ from fineline.geometry.fit import Spline, fit_spline
 from fineline.geometry.fit_corners import sharpen
 from fineline.geometry.ring import checked_tolerance
 from fineline.geometry.splines import beziers, flatten
-from fineline.refinement.chains import Chains
+from fineline.refinement.chains import Chains, chain_length
 from fineline.refinement.moves import Located
 from fineline.refinement.outlines import Outline, snapped
 from fineline.refinement.rays import crossings, nearest_hits, sides_of
@@ -110,6 +110,7 @@ def _subdivided(line: np.ndarray, closed: bool) -> tuple[np.ndarray, np.ndarray]
 def _fit_chain(chain: Samples, scale: float, reach: float, size: tuple[int, int]) -> Spline:
     """One chain's spline. A stretch along the frame gets a corner at each end, which makes it exactly straight."""
     line, corners, tolerances, weights, closed = chain
+    tolerances = np.minimum(tolerances, chain_length(line, closed) / 40 + 1e-3)  # a small thing keeps its form
     if not corners.any():
         line, corners, sources = sharpen(line, closed, scale, reach)
         tolerances, weights = tolerances[sources], weights[sources]

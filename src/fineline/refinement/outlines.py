@@ -36,6 +36,7 @@ class Loop(NamedTuple):
 
     pieces: list[Use | np.ndarray]
     is_hole: bool
+    is_speck: bool = False
 
 
 class Outline:
@@ -65,10 +66,7 @@ class Outline:
 
     def assemble(self, splines: Sequence[Spline]) -> list[Shape]:
         """The shapes again, with each chain replaced by its spline."""
-        return [
-            replace(shape, rings=tuple(ring for loop in loops if (ring := self._ring(loop, splines))))
-            for shape, loops in zip(self.shapes, self._loops, strict=True)
-        ]
+        return [self._shape(shape, loops, splines) for shape, loops in zip(self.shapes, self._loops, strict=True)]
 
     def _add(self, polyline: np.ndarray, closed: bool) -> Use:
         self._polylines.append(polyline)
@@ -82,27 +80,24 @@ class Outline:
             polygon = vertices[first:stop]
             if near_frame := snapped(polygon, self.size) is not polygon:
                 polygon = _cut_to_frame(polygon, self.size)
-            if len(polygon) < 3 or (near_frame and not signed_area(polygon)):
+            if len(polygon) < 3 or (near_frame and not signed_area(polygon) and self._along_frame(polygon).all()):
                 continue
             if (signed_area(polygon) < 0) != ring.is_hole:
                 polygon = polygon[::-1].copy()
             pieces: list[Use | np.ndarray]
-            if perimeter(polygon) < SPECK:
+            if is_speck := perimeter(polygon) < SPECK:
                 pieces = [polygon]
             elif near_frame:
                 runs = _runs(np.diff(along := self._along_frame(polygon), prepend=along[-1]))
                 pieces = [self._piece(polygon, sides, along[sides[0]], len(runs) == 1) for sides in runs]
             else:
                 pieces = [self._add(polygon, True)]
-            loops.append(Loop(pieces, ring.is_hole))
+            loops.append(Loop(pieces, ring.is_hole, is_speck))
         return loops
 
     def _cut_neighbours(self) -> list[list[Loop]]:
         """Trace every shape along its pixels' sides, where two neighbours walk the same side in opposite directions."""
-        traced = []
-        for shape in self.shapes:
-            crop, x, y = shape.crop()
-            traced.append(Shape.from_mask(crop, origin=(x, y), size=self.size))
+        traced = [shape.as_pixels() for shape in self.shapes]
         # A border takes its direction from the shape that is cut first, which must not depend on the caller's order.
         order = sorted(range(len(traced)), key=lambda index: (traced[index].area, traced[index].bounds))
         rings = [(index, ring) for index in order for ring in traced[index].rings]
@@ -138,6 +133,21 @@ class Outline:
             passed = polygon[sides if whole else sides[1:]]
             return passed[((passed == 0) | (passed == self.size)).all(1)]
         return self._add(polygon if whole else polygon[np.append(sides, (sides[-1] + 1) % len(polygon))], whole)
+
+    def _shape(self, given: Shape, loops: list[Loop], splines: Sequence[Spline]) -> Shape:
+        """A speck that the moving edge has reached is dropped. A shape too slight to leave any ring stays as given."""
+        rings = [(ring, loop.is_speck) for loop in loops if (ring := self._ring(loop, splines))]
+        specks, others = ([ring for ring, is_speck in rings if is_speck == wanted] for wanted in (True, False))
+        reached = set()
+        if specks and others:
+            inside = Shape(others, *self.size).contains(np.concatenate([ring.control_points for ring in specks]))
+            owners = (ring for ring in specks for _ in ring.spans)
+            reached = {
+                id(ring) for ring, covered in zip(owners, inside.tolist(), strict=True) if covered != ring.is_hole
+            }
+        return (
+            given if loops and not rings else replace(given, rings=tuple(r for r, _ in rings if id(r) not in reached))
+        )
 
     def _ring(self, loop: Loop, splines: Sequence[Spline]) -> Ring | None:
         parts = [
