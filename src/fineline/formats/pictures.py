@@ -95,7 +95,8 @@ def _caption(label: str, colour: Colour, font: ImageFont.FreeTypeFont | ImageFon
     text = " ".join(label.split())[:40]
     line = int(font.getbbox("Ag")[3])
     caption = Image.new("RGB", (int(font.getlength(text)) + line // 2, line + line // 5), colour)
-    ImageDraw.Draw(caption).text((line // 4, 0), text, "black", font)
+    ink = "black" if np.dot(colour, (0.3, 0.59, 0.11)) > 110 else "white"
+    ImageDraw.Draw(caption).text((line // 4, 0), text, ink, font)
     return np.asarray(caption)
 
 

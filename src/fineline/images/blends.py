@@ -107,7 +107,7 @@ def snap_to_solid_colours(colour: np.ndarray, name: str) -> np.ndarray:
     costs = np.empty((len(solids), len(pixels)), np.int16)
     for index, solid in reversed(list(enumerate(solids))):
         choice[_within(calm, solid, 2 * _SAME_COLOUR) > 0] = index
-        core = cv2.erode(_within(colour, solid, 3 * _SAME_COLOUR // 2), np.ones((3, 3), np.uint8))
+        core = cv2.erode(_within(colour, solid, 2 * _SAME_COLOUR), np.ones((3, 3), np.uint8))
         is_far = cv2.dilate(core, np.ones((13, 13), np.uint8))[doubtful] == 0
         costs[index] = np.abs(pixels - solid).sum(axis=1) + penalty * is_far
     choice[doubtful] = costs.argmin(axis=0)
@@ -127,7 +127,7 @@ def _solid_colours(pixels: np.ndarray) -> np.ndarray:
 
 
 def _within(colour: np.ndarray, solid: np.ndarray, reach: int) -> np.ndarray:
-    return cv2.inRange(colour, (solid - reach).tolist(), (solid + reach).tolist())
+    return cv2.inRange(colour, tuple((solid - reach).tolist()), tuple((solid + reach).tolist()))
 
 
 def _typical_error(pixels: np.ndarray, solids: np.ndarray) -> float:
