@@ -130,9 +130,8 @@ def speed(data, scratch):
     print("refine on 500 COCO photos, whole process, photos a second")
     print(f"  FastSmoothSAM's bare refinement, by its stand-in {authors:6.1f}")
     print(f"  {'one core':49}{one:6.1f}")
-    print(
-        f"  {'two cores':49}{two:6.1f}  {two / authors:.1f}× the authors' (bar: 3×), {two / one:.2f}× one core's (bar: 1.7×)"
-    )
+    print(f"  {'two cores':49}{two:6.1f}")
+    print(f"  {two / authors:.1f}× the authors' (bar: 3×), and {two / one:.2f}× one core's (bar: 1.7×)")
 
 
 def scaling(data, scratch):
@@ -148,9 +147,8 @@ def scaling(data, scratch):
         rows.append((*command(*arguments, memory=True), arguments[3].stat().st_size / 1e6, parsed))
         print(f"  {count:5} photos{'':6}{rows[-1][0]:9.1f}{rows[-1][1]:10.0f}{rows[-1][2]:16.1f}{parsed:15.0f}")
     growth = np.subtract(rows[1], rows[0])
-    print(
-        f"  {rows[1][0] / rows[0][0]:.1f}× the time (bar: 11×); {growth[1]:+.0f} MB (bar: the labels' {growth[3]:+.0f} MB)"
-    )
+    print(f"  {rows[1][0] / rows[0][0]:.1f}× the time (bar: 11×)")
+    print(f"  {growth[1]:+.0f} MB of memory (bar: the parsed labels' {growth[3]:+.0f} MB)")
 
 
 def main():

@@ -276,3 +276,23 @@ def test_frames_of_one_name_in_many_folders(add_photo, add_file, tmp_path):
     for clip in "abc":
         add_file(f"masks/{clip}/img/1.png", BLOCK)
     assert [photo.path for photo in read_labels(tmp_path / "masks", tmp_path / "photos")] == photos
+
+
+def test_a_cvat_project_has_a_folder_for_each_subset(add_photo, add_file, tmp_path):
+    photos = [add_photo(f"in/images/{subset}/a.jpg") for subset in ("Train", "Test")]
+    images = "".join(f'<image name="a.jpg" subset="{photo.parent.name}" width="40" height="30"/>' for photo in photos)
+    dataset = read_labels(add_file("in/annotations.xml", f"<annotations>{images}</annotations>"))
+    assert [(photo.path, photo.splits) for photo in dataset] == [(photo, (photo.parent.name,)) for photo in photos]
+    write_labels(dataset, tmp_path / "out")
+    assert [photo.path.resolve() for photo in read_labels(tmp_path / "out")] == photos
+
+
+def test_a_link_to_a_photo_does_not_replace_another_picture(add_photo, add_file, tmp_path):
+    other = add_photo("out/images/a.jpg", size=(8, 8))
+    with pytest.raises(InputError, match="would be lost"):
+        write_labels(read_labels(add_file("x.json", coco()), add_photo().parent), tmp_path / "out", "yolo")
+    assert not other.is_symlink()
+
+
+def test_a_class_without_a_name_is_called_by_its_id(add_file):
+    assert read_labels(add_file("x.json", coco() | {"categories": [{"id": 1, "name": None}]}))[0].shapes[0].label == "1"

@@ -103,7 +103,7 @@ def _read_file(file: Path, name: str, photos: Photos) -> tuple[Json | None, list
         records[key].annotations.append((place, item.content))
 
     with blaming("categories"):
-        names = {_key(item["id"]): str(item["name"]) for item in (header or {}).get("categories") or ()}
+        names = {_key(item["id"]): category_from(item).name for item in (header or {}).get("categories") or ()}
     reader = partial(_read_photo, str(file), names)
     numbered = photos.by_number() if header is None else {}
     entries = []

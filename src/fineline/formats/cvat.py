@@ -26,7 +26,7 @@ from fineline.formats.fields import (
     to_json,
     with_photo_fields,
 )
-from fineline.formats.model import Annotation, Category, Dataset, Entry, Json, LabelledPhoto, extended
+from fineline.formats.model import Annotation, Category, Dataset, Entry, Json, LabelledPhoto, extended, inside_name
 from fineline.formats.pairing import Photos, files_under
 from fineline.formats.polygons import (
     bounds_of,
@@ -65,8 +65,13 @@ def read(path: Path, photos: Photos) -> Dataset:
             for attribute in label.iterfind("attributes/attribute")
         }
     reader = partial(_read_photo, str(files[0]), types)
-    entries = [Entry(name.replace("\\", "/"), reader, record=text) for name, text in images]
-    photos.near(files[0].parent / "images").pair(entries, [entry.name for entry in entries], of_photos=True)
+    entries = [Entry(name.replace("\\", "/"), reader, record=text) for name, _, text in images]
+    photos = photos.near(files[0].parent / "images")
+    folders = {subset for subset in {subset for _, subset, _ in images} if subset and (photos.folder / subset).is_dir()}
+    names = [f"{subset}/{name}" if subset in folders else name for name, subset, _ in images]  # as a project exports
+    photos.pair(entries, names, of_photos=True)
+    for entry in entries if folders else ():
+        entry.name = photos.name_of(entry.photo) if entry.photo else entry.name
     return Dataset(entries, categories, fields, root=files[0].parent, files=files, record=list(map(_text, head)))
 
 
@@ -74,8 +79,8 @@ def _category(label: Element) -> Category:
     return Category(label.findtext("name", ""), fields={"color": colour} if (colour := label.findtext("color")) else {})
 
 
-def _parse(file: Path) -> tuple[Element, list[tuple[str, str]]]:
-    """The root without its images, and each image's name and XML."""
+def _parse(file: Path) -> tuple[Element, list[tuple[str, str | None, str]]]:
+    """The root without its images, and each image's name, subset and XML."""
     images = []
     try:
         with file.open("rb") as stream:
@@ -83,7 +88,7 @@ def _parse(file: Path) -> tuple[Element, list[tuple[str, str]]]:
                 if element.tag == "track":
                     raise InputError('it holds video tracks: export it as "CVAT for images"')
                 if element.tag == "image":
-                    images.append((element.attrib["name"], _text(element)))
+                    images.append((element.attrib["name"], element.get("subset"), _text(element)))
                     element.clear()
     except (ElementTree.ParseError, LookupError) as error:
         cause = f"image number {len(images) + 1} has no name" if isinstance(error, KeyError) else error
@@ -195,10 +200,14 @@ class CvatWriter(Writer):
             labels[item.class_name] |= {
                 key: _kind(value) for key, value in item.attributes.items() if key != "occluded"
             }
-        return Encoded(part=[_text(element), labels])
+        return Encoded(self._linked(entry), [_text(element), labels, element.get("subset")])
 
     def unchanged(self, entry: Entry) -> Encoded:
-        return Encoded(part=[entry.record, {}]) if self.same_format else super().unchanged(entry)
+        return Encoded(self._linked(entry), [entry.record, {}, None]) if self.same_format else super().unchanged(entry)
+
+    def _linked(self, entry: Entry) -> dict[str, bytes | Path]:
+        """In a folder, the photos go beside the file, as CVAT exports them."""
+        return {f"images/{inside_name(entry.name)}": entry.photo} if entry.photo and not self.target.file else {}
 
     def _geometry(self, item: Annotation, old_tag: str) -> list[tuple[str, dict[str, str]]]:
         if item.shape and not item.box:
@@ -215,28 +224,34 @@ class CvatWriter(Writer):
     def finish(self, parts: Iterable[Any]) -> Documents:
         labels: dict[str, Json] = defaultdict(dict)
         with Spool() as spool:
-            places = []
-            for text, used in parts:
+            places, subsets = [], set()
+            for text, used, subset in parts:
                 places.append(spool.add(text))
+                subsets.add(subset)
                 for label, kinds in used.items():
                     labels[label] |= {
                         key: kind if labels[label].get(key, kind) == kind else "text" for key, kind in kinds.items()
                     }
-            yield self.target.file or "annotations.xml", self._document(labels, map(spool.get, places), len(places))
+            head = self._head or ["<version>1.1</version>", _text(self._meta(labels, sorted(subsets - {None})))]
+            yield self.target.file or "annotations.xml", self._document(head, map(spool.get, places))
 
-    def _document(self, labels: dict[str, Json], images: Iterable[str], size: int) -> Iterator[str]:
+    def _document(self, head: list[str], images: Iterable[str]) -> Iterator[str]:
         yield '<?xml version="1.0" encoding="utf-8"?>\n<annotations>\n'
-        for text in self._head or ["<version>1.1</version>", _text(self._meta(labels, size))]:
+        for text in head:
             yield f"  {text}\n"
         for frame, text in enumerate(images):
             yield f"  {text}\n" if self.same_format else f'  <image id="{frame}"{text.removeprefix("<image")}\n'
         yield "</annotations>\n"
 
-    def _meta(self, labels: dict[str, Json], size: int) -> Element:
-        """CVAT imports only the labels and attributes that are declared."""
+    def _meta(self, labels: dict[str, Json], subsets: list[str]) -> Element:
+        """CVAT imports only the labels and attributes that are declared, and only a project has subsets."""
         meta = Element("meta")
-        task = _with_children(SubElement(meta, "task"), size=str(size), mode="annotation")
-        listing = SubElement(task, "labels")
+        if subsets:
+            owner = _with_children(SubElement(meta, "project"), subsets="\n".join(subsets))
+            SubElement(owner, "tasks").extend([_with_children(Element("task"), subset=name) for name in subsets])
+        else:
+            owner = _with_children(SubElement(meta, "task"), mode="annotation")
+        listing = SubElement(owner, "labels")
         categories = extended(self.categories, labels)
         for category in categories:
             label = _with_children(SubElement(listing, "label"), name=category.name, type="any")

@@ -73,8 +73,8 @@ def category_fields(category: Category) -> Json:
 
 def category_from(fields: Json) -> Category:
     rest = dict(fields)
-    name = rest.pop("name")
-    return Category(str(name), _take(rest, "id", (int, str)), rest)
+    name, number = rest.pop("name", None), _take(rest, "id", (int, str))
+    return Category(str(number if name is None else name), number, rest)
 
 
 def header_fields(categories: list[Category], fields: Json) -> Json:

@@ -76,7 +76,8 @@ def _read_photo(entry: Entry) -> LabelledPhoto:
         for number, record in enumerate(whole["shapes"], 1):
             with blaming(f"shape {number}"):
                 grouped = record.get("group_id") is not None and _kind(record) in ("polygon", "circle", "mask")
-                key = (str(record["label"]), record["group_id"]) if grouped else number
+                label = record["label"]
+                key = (label, record["group_id"]) if grouped else number
                 groups[key].append((record, _read_geometry(record, size)))
         objects = [_read_object(group) for group in groups.values()]
     fields = {key: value for key, value in whole.items() if key not in _PHOTO_KEYS and (key != "flags" or value)}
@@ -118,7 +119,8 @@ def _read_object(group: list[tuple[Json, Json]]) -> Annotation:
         fields["group_id"] = first["group_id"]
     if first.get("flags") and isinstance(fields.setdefault("attributes", {}), dict):
         fields["attributes"] = fields["attributes"] | first["flags"]
-    return annotation_from(fields, label=str(first["label"]), record=[record for record, _ in group], **geometry)
+    label = None if first["label"] is None else str(first["label"])
+    return annotation_from(fields, label=label, record=[record for record, _ in group], **geometry)
 
 
 class LabelMeWriter(Writer):

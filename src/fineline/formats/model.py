@@ -246,6 +246,13 @@ def with_ids(wanted: Sequence[Any]) -> list[Any]:
     return list(ids)
 
 
+def inside_name(name: str) -> str:
+    """A photo's name as a path that stays inside any folder. A label file may give a URL, or another machine's path."""
+    path = PurePosixPath(name.replace("\\", "/").replace("\0", ""))
+    outside = path.is_absolute() or ".." in path.parts or ":/" in name.replace("\\", "/")
+    return (path.name if outside else path.as_posix()).strip(".") or "photo"
+
+
 def without_ending(name: str) -> str:
     return name.rpartition(".")[0] if name.lower().endswith(PHOTO_SUFFIXES) else name
 
@@ -260,11 +267,7 @@ def _given(photo: LabelledPhoto, _: Entry) -> LabelledPhoto:
 
 def _name_outputs(entries: Sequence[Entry]) -> None:
     """Give each entry a stem that stays inside the output folder and differs from all others, even ignoring case."""
-    names = []
-    for entry in entries:
-        path = PurePosixPath(entry.name.replace("\\", "/").replace("\0", ""))
-        outside = path.is_absolute() or ".." in path.parts or ":" in entry.name
-        names.append((path.name if outside else path.as_posix()).strip(".") or "photo")
+    names = [inside_name(entry.name) for entry in entries]
     shared = Counter(form.casefold() for name in names for form in {name, without_ending(name)})
     taken: Counter[str] = Counter()
     for entry, name in zip(entries, names, strict=True):

@@ -1,5 +1,6 @@
 """How a format is written: each photo is encoded on its own, in any process, and one last step joins the parts."""
 
+import filecmp
 import shutil
 import tempfile
 from collections import Counter
@@ -159,6 +160,10 @@ class Output:
     def _link(self, path: Path, photo: Path) -> None:
         if path.exists() and path.samefile(photo):
             return
+        if path.exists() and not path.is_symlink():
+            if filecmp.cmp(path, photo, shallow=False):
+                return
+            raise InputError(f"{path} is another picture than {photo}, and would be lost: choose another output")
         self.check(path)
         with explaining_writes(path):
             path.parent.mkdir(parents=True, exist_ok=True)

@@ -77,7 +77,9 @@ def _find_config(folder: Path) -> Path | None:
     """The class names are beside the labels, or beside their `labels` folder or the split's folder around it."""
     above = [folder, *(Path(os.path.normpath(folder / ("../" * n))) for n in (1, 2))]
     for place in above if "labels" in folder.absolute().parts[-2:] else above[:1]:
-        candidates = sorted(place.glob("*.y*ml"), key=lambda file: (file.stem not in ("data", "dataset"), file))
+        candidates = sorted(
+            place.glob("[!.]*.[yY]*[mM][lL]"), key=lambda file: (file.stem not in ("data", "dataset"), file)
+        )
         for file in candidates:
             if file.stem in ("data", "dataset") or re.search(rb"(?m)^names\s*:", file.read_bytes()):
                 return file
@@ -97,7 +99,9 @@ def _read_config(file: Path) -> tuple[Json, list[Category], Json]:
             config: Json = {}
             listed = [line for line in read_lines(file) if line]
         else:
-            config, listed = load_yaml(file), load_yaml(file, as_text=True).get("names") or []
+            if not isinstance(config := load_yaml(file), dict):
+                raise InputError('it should list the classes under "names"')
+            listed = load_yaml(file, as_text=True).get("names") or []
         if isinstance(listed, str):
             raise InputError('"names" must be a list of classes, or a table of them by number')
         numbered = enumerate(listed) if isinstance(listed, list) else listed.items()
