@@ -9,6 +9,7 @@ import sys
 import time
 from dataclasses import dataclass
 
+import numpy as np
 import psutil
 import pytest
 from PIL import Image
@@ -107,6 +108,18 @@ def test_what_has_changed_is_redone(change, resumed, coco_set, tmp_path, content
     assert refine(labels, photos, tmp_path / "out", "labelme", task).resumed == resumed
     refine(labels, photos, tmp_path / "whole", "labelme", task)
     assert contents(tmp_path / "out") == contents(tmp_path / "whole")
+
+
+def test_an_object_that_shrinks_leaves_void_rather_than_a_sliver_of_background(tmp_path):
+    y, x = np.mgrid[:120, :120] + 0.5
+    distance = np.hypot(x - 60, y - 60)
+    Image.fromarray(np.uint8(40 + 180 * (distance < 30))).save(tmp_path / "a.jpg")
+    Image.fromarray(np.uint8(np.select([distance < 33, distance < 38], [7, 255]))).save(tmp_path / "mask.png")
+    refine(tmp_path / "mask.png", tmp_path / "a.jpg", tmp_path / "out.png")
+    result = np.array(Image.open(tmp_path / "out.png"))
+    assert ((result > 0) == (distance < 38)).all()
+    assert set(result[distance < 28]) == {7}
+    assert set(result[(distance > 32) & (distance < 38)]) == {255}
 
 
 def test_two_runs_cannot_write_one_output(coco_set, tmp_path):

@@ -7,6 +7,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
 
+import cv2
 import numpy as np
 
 from fineline.errors import InputError
@@ -59,7 +60,19 @@ class Refine(Task):
             if shape:
                 objects[index] = objects[index].with_shape(shape)
         notes += [_REMAINS_A_BOX for item in objects if item.box]
-        return replace(resized, objects=objects)
+        refined = replace(resized, objects=objects)
+        return replace(refined, void=_void_after(resized.void, resized, refined)) if resized.void else refined
+
+
+def _void_after(void: Shape, before: LabelledPhoto, after: LabelledPhoto) -> Shape:
+    """The void, with what an object gave up next to it. That would otherwise be a sliver of certain background."""
+    covered = np.zeros((2, void.height, void.width), bool)
+    for canvas, photo in zip(covered, (before, after), strict=True):
+        for crop, x, y in map(Shape.crop, photo.shapes):
+            canvas[y : y + crop.shape[0], x : x + crop.shape[1]] |= crop
+    old = void.mask()
+    count, regions = cv2.connectedComponents((old | (covered[0] & ~covered[1])).view(np.uint8), connectivity=4)
+    return Shape.from_mask(np.bincount(regions[old], minlength=count).astype(bool)[regions] & ~covered[1])
 
 
 @dataclass(frozen=True)
