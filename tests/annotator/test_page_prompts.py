@@ -65,6 +65,9 @@ def test_three_photos_are_labelled_reloaded_and_exported(tab):
     expect(tab.objects).to_have_text(["coffee"])
     tab.page.get_by_role("button", name="Export").click()
     coco = COCO(tab.download("Download"))
+    expect(tab.page.locator("#export")).to_contain_text("Downloaded photos-coco.json")
+    tab.press("Escape")
+    expect(tab.page.locator("#export")).to_be_hidden()
     assert [image["file_name"] for image in coco.dataset["images"]] == ["a.jpg", "b.png", "c.jpg"]
     for annotation, shape in zip(coco.dataset["annotations"], [coffee, spoon, pulled], strict=True):
         assert coco.cats[annotation["category_id"]]["name"] == shape.label
@@ -130,7 +133,7 @@ def test_work_done_while_the_model_loads_lands_on_the_right_photos(serve, visit,
     loaded = threading.Event()
     tab = visit(serve(lambda report: loaded.wait() and thrifty_model))
     expect(tab.page.locator("#model")).to_have_text("Loading the model…")
-    assert tab.drawn(0, *COFFEE)[3] == 255
+    assert tab.drawn(0, *COFFEE)[0] > 150
     tab.click(*TABLE)
     tab.press("Control+z")
     tab.click(*COFFEE)

@@ -8,7 +8,7 @@ import numpy as np
 from fineline.geometry import Ring, Shape
 from fineline.refinement.curves import fit_shape
 
-TOLERANCE = 0.25
+TOLERANCE = 0.3
 """How far, in pixels, a curve that has to be fitted again may move."""
 
 

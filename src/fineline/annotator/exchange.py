@@ -57,7 +57,8 @@ def export(
     """
 
     def load(entry: Entry) -> LabelledPhoto:
-        return from_sheet(read(entry.name), entry.name)
+        sheet = read(entry.name)
+        return from_sheet(sheet if kind.name == "fineline" else replace(sheet, done=False), entry.name)
 
     if not photos:
         raise InputError("There is nothing to export yet: label a photo first.")

@@ -7,6 +7,15 @@ import { post } from "./api.js";
 const PALETTE = "#38d9c0 #ffc53d #ff6b9a #6ea8ff #b6e84a #c792ff #ff8f4d #5fe0ff #ff6161 #e9dcc0".split(" ");
 const UNLABELLED = "#c3c9d4";
 
+/**
+ * Past the palette, hues a golden angle apart.
+ * @param {number} index
+ */
+function colorOf(index) {
+  const channel = (/** @type {number} */ third) => 170 + 85 * Math.cos(index * 2.39996 + (third * 2 * Math.PI) / 3);
+  return PALETTE[index] ?? `#${[0, 1, 2].map((third) => Math.round(channel(third)).toString(16)).join("")}`;
+}
+
 export class Labels {
   /** @type {Label[]} */ all = [];
   /** @type {Label[]} The server's list. */ #listed = [];
@@ -24,7 +33,7 @@ export class Labels {
     this.#listed = listed;
     this.#met = met.filter(({ name }) => !listed.some((label) => label.name === name));
     this.all = listed.length || this.#met.length ? [...listed, ...this.#met] : [{ name: "object" }];
-    this.#colors = new Map(this.all.map(({ name, color }, i) => [name, color ?? PALETTE[i % PALETTE.length]]));
+    this.#colors = new Map(this.all.map(({ name, color }, i) => [name, color ?? colorOf(i)]));
     if (!this.#colors.has(this.current)) this.current = this.all[0].name;
   }
 

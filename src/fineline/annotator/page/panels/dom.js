@@ -41,7 +41,8 @@ export const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${
 
 /** Whether a key belongs to a field or a dialog, and so is no shortcut. */
 export const isTyping = (/** @type {KeyboardEvent} */ { target }) =>
-  target instanceof Element && target.closest("input:not([type=color]), select, dialog") !== null;
+  document.querySelector("dialog[open]") !== null ||
+  (target instanceof Element && target.matches("input:not([type=color]), select"));
 
 /**
  * A function that calls `update` only when one of its inputs is not the same value as last time.

@@ -89,6 +89,10 @@ export function mountObjectList(editor) {
 
   editor.renderers.push(
     whenChanged(
+      () => [editor.photo],
+      () => list.reveal(0),
+    ),
+    whenChanged(
       () => [editor.sheet?.state.shapes, editor.selection, editor.hidden, labels.all],
       () => {
         list.show(editor.shapes);

@@ -7,6 +7,7 @@ import { distance } from "../curves/spline.js";
 /** @import {View} from "./view.js" */
 /** @typedef {{color: string, fill?: number, width?: number, dashed?: boolean, halo?: boolean}} Look */
 
+const BACKDROP = "#0e0f12";
 const INK = "#0c0e12";
 const POSITIVE = "#2fd27a";
 const NEGATIVE = "#ff5468";
@@ -16,38 +17,49 @@ const HANDLE_GAP = 7;
 const PIXELATED_SCALE = 6;
 
 export class Painter {
+  /** Clearing even a blank canvas has the browser copy all of it. */ #blank = true;
+
   /**
    * @param {HTMLCanvasElement} canvas
    * @param {View} view
+   * @param {CanvasRenderingContext2DSettings} [settings]
    */
-  constructor(canvas, view) {
+  constructor(canvas, view, settings) {
     this.canvas = canvas;
     this.view = view;
-    this.context = /** @type {CanvasRenderingContext2D} */ (canvas.getContext("2d"));
+    this.context = /** @type {CanvasRenderingContext2D} */ (canvas.getContext("2d", settings));
   }
 
   clear() {
     const [width, height] = [this.view.width, this.view.height].map((side) => Math.round(side * devicePixelRatio));
     if (this.canvas.width !== width || this.canvas.height !== height) Object.assign(this.canvas, { width, height });
-    this.context.reset();
+    if (!this.#blank) this.context.reset();
+    this.#blank = true;
   }
 
   #inPhotoUnits() {
+    this.#blank = false;
     const [{ scale, x, y }, density] = [this.view, devicePixelRatio];
     this.context.setTransform(scale * density, 0, 0, scale * density, x * density, y * density);
   }
 
   #inScreenUnits() {
+    this.#blank = false;
     this.context.setTransform(devicePixelRatio, 0, 0, devicePixelRatio, 0, 0);
   }
 
-  /** @param {ImageBitmap[]} levels */
-  picture(levels) {
+  /**
+   * @param {ImageBitmap[]} levels
+   * @param {boolean} hurried Leave out the smoothing, which is most of the cost without a graphics card.
+   */
+  picture(levels, hurried) {
     const { photo, scale } = this.view;
     const level = levels.findLast(({ width }) => width >= photo.width * scale * devicePixelRatio) ?? levels[0];
+    this.context.fillStyle = BACKDROP;
+    this.context.fillRect(0, 0, this.canvas.width, this.canvas.height);
     if (!level) return;
     this.#inPhotoUnits();
-    this.context.imageSmoothingEnabled = scale < PIXELATED_SCALE;
+    this.context.imageSmoothingEnabled = scale < PIXELATED_SCALE && !hurried;
     this.context.drawImage(level, 0, 0, photo.width, photo.height);
   }
 

@@ -9,7 +9,8 @@ import { Painter } from "./painter.js";
 
 /** More segments than this cannot be drawn afresh in every frame without a graphics card. */
 const CROWD = 1200;
-const SETTLE_MS = 140;
+/** How long the view must rest before it is drawn with full care. */
+export const SETTLE_MS = 140;
 
 export class ShapeLayer {
   /** @type {Map<Ring[], Look>} */ #drawn = new Map();

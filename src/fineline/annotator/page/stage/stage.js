@@ -3,7 +3,7 @@
 import { shownRings } from "../curves/figure.js";
 import { element, whenChanged } from "../panels/dom.js";
 import { Painter } from "./painter.js";
-import { ShapeLayer } from "./shape-layer.js";
+import { SETTLE_MS, ShapeLayer } from "./shape-layer.js";
 
 /** @import {Editor} from "../editor.js" */
 /** @import {Ring} from "../types.js" */
@@ -14,17 +14,28 @@ export function mountStage(editor) {
   const { view, labels } = editor;
   const surface = element("surface");
   const [photoCanvas, shapeCanvas, toolCanvas] = surface.querySelectorAll("canvas");
-  const photoPainter = new Painter(photoCanvas, view);
+  const photoPainter = new Painter(photoCanvas, view, { alpha: false });
   const toolPainter = new Painter(toolCanvas, view);
   const shapeLayer = new ShapeLayer(shapeCanvas, view);
   /** @type {Map<Ring[], Look>} */
   let looks = new Map();
 
+  let settling = 0;
+  /** @param {boolean} hurried */
+  function paintPhoto(hurried) {
+    photoPainter.clear();
+    photoPainter.picture(editor.picture, hurried);
+    clearTimeout(settling);
+    if (hurried) settling = setTimeout(() => paintPhoto(false), SETTLE_MS);
+  }
+
+  let shown = editor.picture;
   const drawPhoto = whenChanged(
     () => [editor.picture, view.signature],
     () => {
-      photoPainter.clear();
-      photoPainter.picture(editor.picture);
+      // On a dense screen, a moving photo looks no worse for not being smoothed.
+      paintPhoto(shown === editor.picture && devicePixelRatio > 1);
+      shown = editor.picture;
     },
   );
 
