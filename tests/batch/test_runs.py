@@ -131,7 +131,7 @@ def test_two_runs_cannot_write_one_output(coco_set, tmp_path):
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
 def test_the_command_resumes_after_a_signal_and_leaves_no_worker(stop, coco_set, tmp_path, contents):
-    labels, photos = coco_set(60)
+    labels, photos = coco_set(90)
     out = tmp_path / "out"
     command = [
         sys.executable,
@@ -160,8 +160,8 @@ def test_the_command_resumes_after_a_signal_and_leaves_no_worker(stop, coco_set,
     assert not (out / "data.yaml").exists()
 
     second = subprocess.run(command, capture_output=True, text=True, check=True)
-    assert 2 <= int(re.search(r"(\d+) resumed", second.stdout)[1]) < 60
-    assert "60/60 photos, 0:00:00 left" in second.stderr
+    assert 2 <= int(re.search(r"(\d+) resumed", second.stdout)[1]) < 90
+    assert "90/90 photos, 0:00:00 left" in second.stderr
     refine(labels, photos, tmp_path / "whole", "yolo")
     assert contents(out) == contents(tmp_path / "whole")
 

@@ -74,10 +74,11 @@ def run(
     try:
         common = fingerprint(job, stamps([*task.inputs(), *_own_files()])) if path else b""
         keys = [fingerprint(common, entry, stamps([entry.photo, *entry.files])) for entry in entries]
-        pending = [(i, entry) for i, entry in enumerate(entries) if not _is_done(journal.get(keys[i]), output)]
-        summary = Summary(len(entries), resumed=len(entries) - len(pending))
+        pending = list(enumerate(entries))
         if journal.resumed:
+            pending = [(index, entry) for index, entry in pending if not _is_done(journal.get(keys[index]), output)]
             output.remove_drafts()
+        summary = Summary(len(entries), resumed=len(entries) - len(pending))
 
         with announcing(say, threading.Lock()), closing(_results(job, pending, processes, ray, say)) as results:
             if pending and not ray:

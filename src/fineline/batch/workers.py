@@ -8,6 +8,7 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
 from concurrent.futures.process import BrokenProcessPool
+from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -17,7 +18,8 @@ if TYPE_CHECKING:
     Results = Generator[tuple[int, Result]]
 
 _THREAD_COUNTS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM")
-_QUEUED = 4  # photos a worker, so that none waits for the main process
+_PARCEL = 8  # photos: each trip to a worker and back costs about a millisecond
+_QUEUED = 3  # parcels a worker, so that none waits for the main process
 _setup: tuple[Any, ...]
 
 Say = Callable[[str], None]
@@ -36,7 +38,7 @@ def warm_up() -> Any:
         return multiprocessing.get_context("spawn")
     from multiprocessing import forkserver
 
-    forkserver.set_forkserver_preload(["__main__", "fineline.batch.preload", "fineline.refinement"])
+    forkserver.set_forkserver_preload(["__main__", "fineline.batch.preload", "fineline.batch.warm"])
     unset = [name for name in _THREAD_COUNTS if name not in os.environ]
     os.environ.update(dict.fromkeys(unset, "1"))
     blocked = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])  # Ctrl+C is for this process to handle
@@ -58,32 +60,39 @@ def in_workers(job: "Job", entries: Iterable[tuple[int, "Entry"]], workers: int,
     """Results in any order. If a worker dies, the photos then under way are tried one by one, to find the culprit."""
     waiting, setup = deque(entries), (job, say, warm_up().Lock())
     while waiting:
-        suspects = yield from _until_broken(setup, waiting, workers, _QUEUED * workers)
+        suspects = yield from _until_broken(setup, waiting, workers, 1 if job.task.fills_cores else _PARCEL)
         while suspects:
-            for index, entry in (yield from _until_broken(setup, suspects, 1, 1)):
+            for index, entry in (yield from _until_broken(setup, suspects, 1, 1, queued=1)):
                 cause = "the process that worked on it died, perhaps for lack of memory"
                 yield index, job.failed(entry, f"{entry.photo or entry.name}: {cause}")
 
 
 def _until_broken(
-    setup: tuple[Any, ...], waiting: deque[tuple[int, "Entry"]], workers: int, at_once: int
+    setup: tuple[Any, ...], waiting: deque[tuple[int, "Entry"]], workers: int, largest: int, queued: int = _QUEUED
 ) -> "Generator[tuple[int, Result], None, deque[tuple[int, Entry]]]":
-    """Work through `waiting`, and return the photos that were under way if a worker died."""
-    running: dict[Future[Result], tuple[int, Entry]] = {}
+    """Work through `waiting`, and return the photos that were under way if a worker died.
+
+    Photos go out in parcels of up to `largest`, which shrink towards the end so that all workers finish together.
+    """
+    running: dict[Future[list[Result]], list[tuple[int, Entry]]] = {}
+    others = set(multiprocessing.active_children())
     pool = ProcessPoolExecutor(workers, warm_up(), _start_worker, setup)
     try:
         while waiting or running:
-            while waiting and len(running) < at_once:
-                future = pool.submit(_process, waiting[0][1])
-                running[future] = waiting.popleft()
+            while waiting and len(running) < queued * workers:
+                size = min(largest, len(waiting) // (2 * queued * workers) + 1)
+                future = pool.submit(_process, [entry for _, entry in islice(waiting, size)])
+                running[future] = [waiting.popleft() for _ in range(size)]
             for future in wait(running, return_when=FIRST_COMPLETED).done:
-                result = future.result()
-                yield running.pop(future)[0], result
+                results = future.result()
+                yield from zip((index for index, _ in running.pop(future)), results, strict=True)
     except BrokenProcessPool:
         pass
     finally:
-        pool.shutdown(wait=bool(running), cancel_futures=True)
-    return deque(running.values())
+        for worker in set(multiprocessing.active_children()) - others:  # they write nothing, so need not finish
+            worker.kill()
+        pool.shutdown()
+    return deque(item for parcel in running.values() for item in parcel)
 
 
 def _start_worker(*setup: Any) -> None:
@@ -99,10 +108,9 @@ def _end_with_parent() -> None:
         os._exit(1)
 
 
-def _process(entry: "Entry") -> "Result":
+def _process(entries: list["Entry"]) -> list["Result"]:
     from fineline.batch.compiling import announcing
 
     job, say, unsaid = _setup
     with announcing(say, unsaid):
-        result: Result = job.process(entry, threads=1)
-    return result
+        return [job.process(entry, threads=1) for entry in entries]

@@ -99,9 +99,13 @@ def is_numbers(values: object) -> bool:
     return isinstance(values, list) and all(isinstance(value, (int, float)) for value in values)
 
 
-def to_json(value: object, indent: int | None = None) -> str:
-    """JSON in ASCII, which reads the same whatever encoding a program assumes."""
-    return json.dumps(value, indent=indent, separators=(",", ": " if indent else ":"), default=_plain)
+def _plain(value: Any) -> Any:
+    """NumPy's numbers and YAML's dates."""
+    return value.tolist() if hasattr(value, "tolist") else str(value)
+
+
+to_json = json.JSONEncoder(separators=(",", ":"), default=_plain).encode
+"""JSON in ASCII, which reads the same whatever encoding a program assumes."""
 
 
 def to_yaml(value: object) -> str:
@@ -149,8 +153,3 @@ def blaming(place: object) -> Iterator[None]:
 
 def _take(fields: Json, key: str, kinds: tuple[type, ...]) -> Any:
     return fields.pop(key) if isinstance(fields.get(key), kinds) else None
-
-
-def _plain(value: Any) -> Any:
-    """NumPy's numbers and YAML's dates."""
-    return value.tolist() if hasattr(value, "tolist") else str(value)
