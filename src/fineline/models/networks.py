@@ -15,8 +15,6 @@ from fineline.models.catalog import WEIGHTS, SamFiles, read_weights
 
 Part = Literal["encoder", "prompts", "detail", "windows", "proposals"]
 GRAPHS = Path(__file__).with_name("graphs")
-PICTURES = ("coarse", "middle", "fine", "tiles")
-"""The inputs that may be rounded to bfloat16. The others hold coordinates."""
 PROPOSAL_WEIGHTS = WEIGHTS / "proposals.safetensors"
 
 
@@ -89,15 +87,15 @@ class CpuNetworks(SamNetworks):
             "detail": files.prompts,
             "proposals": PROPOSAL_WEIGHTS,
         }
-        if part == "proposals":
-            settings["INFERENCE_PRECISION_HINT"] = "f32"  # its paraboloids are small differences of large numbers
+        if part != "encoder" or calibration:
+            # The other networks take coordinates, which bfloat16 rounds to several pixels.
+            settings["INFERENCE_PRECISION_HINT"] = "f32"
 
         def build() -> runtime.ov.Model:
             model, weights = runtime.read_graph(graph), weights_of(part, files)
             if calibration:
                 int8.quantise(model, weights, read_weights(calibration))
-            runtime.bind(model, weights)
-            return model if part == "encoder" else runtime.keep_precise(model, PICTURES)
+            return runtime.bind(model, weights)
 
         name = f"the {part} network" + " as published" * (files.as_published and part == "prompts")
         sources = filter(None, [graph, files.checkpoint, added.get(part)])

@@ -5,7 +5,7 @@ import hashlib
 import os
 import sys
 import threading
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -48,19 +48,6 @@ def bind(graph: ov.Model, weights: Mapping[str, np.ndarray]) -> ov.Model:
             parameter.output(0).replace(ov.opset13.constant(weights[name].astype(np.float32)).output(0))
             graph.remove_parameter(parameter)
     graph.validate_nodes_and_infer_types()
-    return graph
-
-
-def keep_precise(graph: ov.Model, rough_inputs: Collection[str]) -> ov.Model:
-    """Keep in float32 all that does not depend on `rough_inputs`: bfloat16 cannot tell neighbouring pixels apart."""
-    rough = {port.get_node().get_name() for port in graph.inputs if port.get_any_name() in rough_inputs}
-    for node in graph.get_ordered_ops():
-        if node.get_type_name() != "ShapeOf" and any(
-            value.get_node().get_name() in rough for value in node.input_values()
-        ):
-            rough.add(node.get_name())
-        elif node.get_type_name() not in ("Constant", "Parameter"):
-            node.get_rt_info()["precise_0"] = ""
     return graph
 
 

@@ -8,12 +8,15 @@ import numpy as np
 
 from fineline.geometry import Box, Click, Mark, Prompt, Shape
 from fineline.models.tokens import points_along
+from fineline.refinement.curves import fit_shape
 
 LINE_SLACK = 2.5
 """How far, in pixels, a line may be drawn off its target."""
 
 BRUSH = 1.5
 """The radius of the dab that puts a disobeyed point right."""
+
+FIT_TOLERANCE = 0.4
 
 _AROUND = np.array([(x, y) for x in np.linspace(-1, 1, 5) for y in np.linspace(-1, 1, 5) if x * x + y * y <= 1])
 
@@ -29,7 +32,7 @@ def obey(shape: Shape, prompts: Sequence[Prompt], *, smooth: bool) -> Shape:
         _dab(field, points - corner, positive)
     traced = _traced(shape, field, corner)
     if smooth:
-        fitted = _fit(traced)
+        fitted = fit_shape(traced, FIT_TOLERANCE)
         if not _disobeyed(fitted, marks):
             return fitted
     return traced
@@ -96,7 +99,3 @@ def _dab(field: np.ndarray, points: np.ndarray, positive: bool) -> None:
 
 def _traced(like: Shape, field: np.ndarray, corner: np.ndarray) -> Shape:
     return replace(like, rings=Shape.from_field(field, 0.5, origin=tuple(corner), size=(like.width, like.height)).rings)
-
-
-def _fit(shape: Shape) -> Shape:
-    return shape

@@ -14,8 +14,8 @@ from fineline.segmentation.detail import without_specks
 from fineline.segmentation.view import GRID, View
 
 CELLS = 64
-PROPOSALS, MOST_SHAPES = 130, 100
-LEAST_QUALITY, LEAST_SCORE = 0.2, 0.6
+PROPOSALS, MOST_SHAPES = 170, 100
+LEAST_QUALITY, LEAST_SCORE = 0.15, 0.55
 PROPOSAL_OVERLAP, SHAPE_OVERLAP = 0.65, 0.8
 WINDOW_BATCHES = {144: 16, 400: 8, 1024: 2, 4096: 1}
 """The few sizes, in cells, that a window is filled up to, and how many such windows are decoded at once."""

@@ -12,14 +12,17 @@ from fineline.geometry import Prompt, Shape
 from fineline.models import Network
 from fineline.models.networks import SamNetworks
 from fineline.models.tokens import CERTAIN, as_segments, as_tokens, is_ambiguous
+from fineline.refinement.curves import fit_shape
 from fineline.segmentation.correction import keep_untouched, obey
-from fineline.segmentation.detail import detailed_outline
+from fineline.segmentation.detail import USUAL_SIDE, detailed_outline
 from fineline.segmentation.everything import find_all
 from fineline.segmentation.scene import Model, Scene
 from fineline.segmentation.view import GRID, Frame, View, resample
 
 REMEMBERED_STEPS = 64
 REMEMBERED_CROPS = 3
+CORRECTED_TOLERANCE, LABEL_TOLERANCE = 0.55, 0.8
+"""For an outline that is already sub-pixel, and for one that may follow the steps of a mask."""
 
 Key = TypeVar("Key")
 Value = TypeVar("Value")
@@ -92,10 +95,19 @@ class SamScene(Scene):
     def _segment(
         self, prompts: tuple[Prompt, ...], start: Shape | None, candidate: int, method: str, tolerance: float | None
     ) -> Shape:
-        shape = super()._segment(prompts, start, candidate, method, tolerance)
-        return shape if self.networks.files.as_published else obey(shape, prompts, smooth=method != "none")
+        shape, frame = self._outline(prompts, start, candidate)
+        if self.networks.files.as_published:
+            return self._refine([shape], method, tolerance)[0]
+        # Once the user corrects a shape their word counts above the photo's, so its edge is not searched for again,
+        # unless the detail network has seen it only reduced.
+        seen_reduced = max(frame[2:]) > USUAL_SIDE
+        if method == "default" and (start or (len(prompts) > 1 and not seen_reduced)):
+            shape = fit_shape(shape, tolerance or (LABEL_TOLERANCE if start else CORRECTED_TOLERANCE))
+        else:
+            (shape,) = self._refine([shape], method, tolerance)
+        return obey(shape, prompts, smooth=method != "none")
 
-    def _outline(self, prompts: tuple[Prompt, ...], start: Shape | None, candidate: int) -> Shape:
+    def _outline(self, prompts: tuple[Prompt, ...], start: Shape | None, candidate: int) -> tuple[Shape, Frame]:
         known = next((n for n in reversed(range(len(prompts))) if (prompts[:n], start, candidate) in self._steps), 0)
         step = self._steps[prompts[:known], start, candidate] if known else start and self._step_from(start)
         for count in range(known + 1, len(prompts) + 1):
@@ -107,7 +119,7 @@ class SamScene(Scene):
         shape = detailed_outline(self._view(step.frame), guide, prompts, self.networks, (self.width, self.height))
         if start:
             shape = keep_untouched(start, shape, prompts)
-        return replace(shape, score=score, label=start.label if start else None)
+        return replace(shape, score=score, label=start.label if start else None), step.frame
 
     def _advance(self, prompts: tuple[Prompt, ...], last: Step | None, rank: int) -> tuple[Step, np.ndarray, float]:
         """Take in the last of `prompts`, and look again if the result calls for another frame."""

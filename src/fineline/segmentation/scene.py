@@ -95,17 +95,14 @@ class Scene(ABC):
         return sorted((shape for shape in shapes if shape.area >= smallest), key=lambda shape: -(shape.score or 0))
 
     @abstractmethod
-    def _outline(self, prompts: tuple[Prompt, ...], start: Shape | None, candidate: int) -> Shape:
-        """The model's own outline for one or more checked prompts."""
+    def _segment(
+        self, prompts: tuple[Prompt, ...], start: Shape | None, candidate: int, method: str, tolerance: float | None
+    ) -> Shape:
+        """`segment`, for one or more checked prompts."""
 
     @abstractmethod
     def _find_all(self) -> list[Shape]:
         """The model's own outlines of all that it sees, scored."""
-
-    def _segment(
-        self, prompts: tuple[Prompt, ...], start: Shape | None, candidate: int, method: str, tolerance: float | None
-    ) -> Shape:
-        return self._refine([self._outline(prompts, start, candidate)], method, tolerance)[0]
 
     def _refine(self, shapes: list[Shape], method: str, tolerance: float | None) -> list[Shape]:
         return shapes if method == "none" else refine(self.image, shapes, method=method, tolerance=tolerance)

@@ -6,8 +6,9 @@ from pathlib import Path
 import numpy as np
 
 from fineline.errors import InputError
-from fineline.geometry import Box, Prompt, Shape
+from fineline.geometry import Box, Mark, Prompt, Shape
 from fineline.models import Report
+from fineline.models.tokens import points_along
 from fineline.models.yolo.convert import onnx_of
 from fineline.models.yolo.network import FASTSAM_SIDE, YoloNetwork
 from fineline.segmentation.scene import Model, Scene
@@ -61,6 +62,11 @@ class YoloScene(Scene):
 
     def _find_all(self) -> list[Shape]:
         return self._shapes
+
+    def _segment(
+        self, prompts: tuple[Prompt, ...], start: Shape | None, candidate: int, method: str, tolerance: float | None
+    ) -> Shape:
+        return self._refine([self._outline(prompts, start, candidate)], method, tolerance)[0]
 
     def _outline(self, prompts: tuple[Prompt, ...], start: Shape | None, candidate: int) -> Shape:
         boxes = [prompt for prompt in prompts if isinstance(prompt, Box)]
@@ -125,9 +131,5 @@ def _is_erased(index: int, unwanted: set[int], wanted: set[int]) -> bool:
     return index not in unwanted or any(other > index for other in unwanted - wanted)
 
 
-def _samples(mark: Prompt) -> np.ndarray:
-    """(N, 2) points at even spacing along a click, line or stroke."""
-    points = np.array(mark.points)
-    along = np.concatenate([[0], np.hypot(*np.diff(points, axis=0).T).cumsum()])
-    places = np.linspace(0, along[-1], _SAMPLES_PER_SIDE * (len(points) - 1) + 1)
-    return np.column_stack([np.interp(places, along, axis) for axis in points.T])
+def _samples(mark: Mark) -> np.ndarray:
+    return points_along(mark, np.linspace(0, 1, _SAMPLES_PER_SIDE * (len(mark.points) - 1) + 1))

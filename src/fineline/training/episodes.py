@@ -4,7 +4,7 @@ Every prompt of an episode is trained on, so no forward pass is spent only to ma
 """
 
 from collections import defaultdict, deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -17,7 +17,7 @@ from fineline.models.sam.layers import cell_centres
 from fineline.models.tokens import CERTAIN
 from fineline.training.habits import Request, choose_line_aspect
 from fineline.training.labels import loosen, regroup, spoil
-from fineline.training.loop import Teacher, on_device, telling_cells
+from fineline.training.loop import Teacher, fetch, on_device, telling_cells
 
 SCENES_PER_SIDE = 300
 """Scenes are kept, with their features, and each serves several episodes."""
@@ -26,7 +26,7 @@ SMALLEST_TARGET = 20
 
 # The shares of episodes that are about one of SAM's own masks, that want it loosely or otherwise than it looks, and
 # that start from a spoiled label.
-TEACHER_SHARE, LOOSE_SHARE, REGROUPED_SHARE, START_SHARE = 0.33, 0.17, 0.1, 0.05
+TEACHER_SHARE, LOOSE_SHARE, REGROUPED_SHARE, START_SHARE = 0.38, 0.15, 0.07, 0.04
 
 
 @dataclass(frozen=True)
@@ -73,20 +73,22 @@ class Episodes:
     def __init__(self, scenes: Iterator[tuple[Tensor, Tensor]], teacher: Teacher, random: np.random.Generator) -> None:
         self.scenes, self.teacher, self.random = scenes, teacher, random
         self.store: dict[int, deque[EncodedScene]] = defaultdict(lambda: deque(maxlen=SCENES_PER_SIDE))
+        self._pending: list[tuple[EncodedScene, Tensor, Callable[[], np.ndarray]]] = []
 
     def refresh(self, count: int) -> None:
-        device = self.teacher.device
+        """Start encoding `count` scenes, and store those from the last call, which the device has finished by now."""
+        device, finished, self._pending = self.teacher.device, self._pending, []
         drawn = [next(self.scenes) for _ in range(count)]
         images = [on_device(image, device) for image, _ in drawn]
-        encoded = self.teacher.encode(images)
-        parts = [self._parts(features, len(image)) for features, image in zip(encoded, images, strict=True)]
-        for (pixels, masks), image, features, found in zip(drawn, images, encoded, parts, strict=True):
+        for (pixels, masks), image, features in zip(drawn, images, self.teacher.encode(images), strict=True):
             bits = np.packbits(masks.numpy() > 127, -1)
             objects = [Target(mask, row) for mask, row in zip(on_device(masks, device), bits, strict=True)]
-            own = tuple(part.clone() for part in features)
-            self.store[len(image)].append(
-                EncodedScene(pixels.numpy().copy(), image, own, objects, _unlabelled(*found, bits))
-            )
+            scene = EncodedScene(pixels.numpy().copy(), image, tuple(part.clone() for part in features), objects, [])
+            parts = self._parts(features, len(image))
+            self._pending.append((scene, parts, fetch(pack(parts))))
+        for scene, parts, packed in finished:
+            scene.parts.extend(_unlabelled(parts, packed(), np.stack([target.bits for target in scene.objects])))
+            self.store[len(scene.pixels)].append(scene)
 
     def new(self, side: int) -> Episode:
         random = self.random
@@ -101,7 +103,8 @@ class Episodes:
         if luck < START_SHARE:
             label = self._changed(target, spoil(target.mask, list(others), random))
             coarse = F.interpolate(label.coverage[None, None] / 255, 256, mode="bilinear", antialias=True)[0, 0]
-            episode.previous, episode.predicted = (2 * coarse - 1) * CERTAIN, label.bits
+            if (label.bits != target.bits).any():
+                episode.previous, episode.predicted = (2 * coarse - 1) * CERTAIN, label.bits
         elif luck < START_SHARE + REGROUPED_SHARE:
             episode.target = self._changed(target, regroup(target.mask, list(others), random))
         elif luck < START_SHARE + REGROUPED_SHARE + LOOSE_SHARE:
@@ -114,24 +117,25 @@ class Episodes:
         coverage = on_device(mask, self.teacher.device).byte() * 255
         return replace(target, coverage=coverage, bits=np.packbits(mask, 1), is_guessable=False)
 
-    def _parts(self, features: tuple[Tensor, ...], side: int) -> tuple[Tensor, Tensor]:
-        """SAM's masks (N, S, S) for a few clicks, wholes rather than parts, and whether it is sure of each."""
+    def _parts(self, features: tuple[Tensor, ...], side: int) -> Tensor:
+        """SAM's masks (N, S, S) for a few clicks, wholes rather than parts, and empty where it is not sure."""
         points = cell_centres(64, self.teacher.device)[telling_cells(features[0], TEACHER_CLICKS)]
         logits, scores, stability = self.teacher.click(features, points)
         share = (logits > 0).float().mean((2, 3))
         is_sure = (scores > 0.7) & (stability > 0.85) & (share > 0.0002) & (share < 0.2)
-        best = (is_sure + scores + 0.06 * (share + 1e-4).log()).argmax(1)
+        best = (is_sure + scores + 0.04 * (share + 1e-4).log()).argmax(1)
         clicks = torch.arange(TEACHER_CLICKS, device=best.device)
-        return F.interpolate(logits[clicks, best][None].float(), side, mode="bilinear")[0] > 0, is_sure[clicks, best]
+        masks = F.interpolate(logits[clicks, best][None].float(), side, mode="bilinear")[0] > 0
+        return masks & is_sure[clicks, best, None, None]
 
 
-def _unlabelled(masks: Tensor, is_sure: Tensor, known: np.ndarray) -> list[Target]:
-    """The sure `masks` that are not among the `known` ones (packed), nor repeat each other."""
+def _unlabelled(masks: Tensor, packed: np.ndarray, known: np.ndarray) -> list[Target]:
+    """The `masks` that are not among the `known` ones (packed too), nor repeat each other."""
     parts = []
-    for mask, bits, sure in zip(masks, pack(masks).cpu().numpy(), is_sure.tolist(), strict=True):
-        if sure and bits.any():
+    for mask, bits in zip(masks, packed, strict=True):
+        if bits.any():
             old, new = known.view(np.uint64), bits.view(np.uint64)
-            if (np.bitwise_count(old & new).sum((1, 2)) / np.bitwise_count(old | new).sum((1, 2))).max() < 0.45:
+            if (np.bitwise_count(old & new).sum((1, 2)) / np.bitwise_count(old | new).sum((1, 2))).max() < 0.5:
                 parts.append(Target(mask.byte() * 255, bits, teaches_edges=False))
                 known = np.concatenate([known, bits[None]])
     return parts

@@ -2,7 +2,7 @@
 
 import itertools
 import multiprocessing
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
 
 import numpy as np
@@ -22,7 +22,7 @@ from fineline.models.tiles import DOUBT, TILE, object_colour
 from fineline.models.tokens import CERTAIN, Token, as_segments, as_tokens, is_ambiguous
 from fineline.training.episodes import Episode, Episodes, pack
 from fineline.training.habits import answer
-from fineline.training.loop import Plan, Teacher, mask_iou, mask_loss, mixed_precision, on_device, optimise
+from fineline.training.loop import Plan, Teacher, fetch, mask_iou, mask_loss, mixed_precision, on_device, optimise
 from fineline.training.scenes import Scenes
 
 SIDES = (384, 640, 384, 384, 640, 384, 640, 1024)
@@ -30,7 +30,8 @@ SIDES = (384, 640, 384, 384, 640, 384, 640, 1024)
 TILES_PER_EPISODE = 40
 MOST_PROMPTS = 12
 CARRY_ON = 0.74
-EPISODES_PER_SCENE = 12
+STRAY_SHARE = 0.4
+EPISODES_PER_SCENE = 14
 FROZEN = (".mlp.", "positional_embedding")
 """Half of the decoder's weights, which it does as well without."""
 
@@ -49,6 +50,7 @@ class Batch:
     def __init__(self, side: int, count: int, source: Episodes, users: Executor) -> None:
         self.side, self.source, self.users = side, source, users
         self.episodes = [source.new(side) for _ in range(count)]
+        self._results: tuple[Sequence[Episode], Tensor, Callable[[], np.ndarray]] | None = None
         self._ask()
 
     def prompted(self) -> list[Episode]:
@@ -56,12 +58,19 @@ class Batch:
         answers = itertools.chain.from_iterable(future.result() for future in self._asked)
         for episode, prompt in zip(self.episodes, answers, strict=True):
             episode.prompts += [prompt] if prompt else []
-        return [episode for episode in self.episodes if episode.prompts]
+        return self.episodes
 
-    def advance(self, episodes: Sequence[Episode], logits: Tensor, masks: np.ndarray) -> None:
-        """Record the results, and replace the episodes that end here."""
+    def record(self, episodes: Sequence[Episode], logits: Tensor, masks: Callable[[], np.ndarray]) -> None:
+        """Note this turn's results, which the device may still be computing."""
+        self._results = episodes, logits, masks
+
+    def advance(self) -> None:
+        """Take in the recorded results, replace the episodes that end here, and ask for the next prompts."""
+        if not self._results:
+            return
+        (episodes, logits, masks), self._results = self._results, None
         random, count, self.episodes = self.source.random, len(self.episodes), []
-        for episode, previous, predicted in zip(episodes, logits, masks, strict=True):
+        for episode, previous, predicted in zip(episodes, logits, masks(), strict=True):
             if len(episode.prompts) < MOST_PROMPTS and random.random() < CARRY_ON:
                 episode.previous, episode.predicted = previous, predicted
                 self.episodes.append(episode)
@@ -99,9 +108,11 @@ def train_prompts(plan: Plan, report: Report) -> None:
             turn, side = next(turns)
             if turn not in batches:
                 batches[turn] = Batch(side, sizes[side], source, users)
-            episodes = batches[turn].prompted() or Batch(side, 1, source, users).prompted()
+            episodes = batches[turn].prompted()
             loss, figures, logits, masks = _losses(student, episodes, device)
-            batches[turn].advance(episodes, logits, pack(masks).cpu().numpy())
+            batches[turn].record(episodes, logits, fetch(pack(masks)))
+            if earlier := batches.get((turn - 2) % len(SIDES)):
+                earlier.advance()
             return loss, figures
 
         optimise(student, [(published, 6e-5), (added, 1.5e-3)], step, files, plan, report)
@@ -138,19 +149,19 @@ def _losses(
         single + 0.1 * best_reading + 0.3 * score_errors.mean(1),
     )
 
-    chosen = torch.where(ambiguous, 1 + scores[:, 1:].argmax(1), 0)
+    # Some episodes go on from any reading, so that the decoder learns to think again when a click shows it was wrong.
+    strays = torch.rand(len(episodes), device=device) < STRAY_SHARE
+    chosen = torch.where(
+        ambiguous, 1 + torch.where(strays[:, None], torch.rand_like(scores), scores)[:, 1:].argmax(1), 0
+    )
     logits, iou = logits[everyone, chosen], ious[everyone, chosen]
     detail_losses, masks = _detail(student.detail, episodes, logits, context.float(), segments, truth)
     mendable = teaches_edges & ~(ambiguous & (iou < 0.7))  # a wrong reading of a click is not the detail's to mend
     loss = ((coarse_losses + 1.5 * detail_losses * mendable) * (guessable | has_previous)).mean()
 
-    exact = teaches_edges & guessable
-    final = mask_iou(masks.flatten(1), truth.flatten(1) > 0.5)
-    figures = {
-        "IoU after one click": final[ambiguous & exact].mean(),
-        "best reading's": ious[ambiguous & exact, 1:].amax(1).mean(),
-        "IoU later": final[has_previous & exact].mean(),
-    }
+    final, exact = mask_iou(masks.flatten(1), truth.flatten(1) > 0.5), teaches_edges & guessable
+    shown = {"IoU after one click": ambiguous & exact & ~strays, "IoU later": has_previous & exact}
+    figures = {name: (final * among).sum() / among.sum() for name, among in shown.items()}
     return loss, figures, logits.detach(), masks
 
 

@@ -41,8 +41,8 @@ class Scenes(IterableDataset):
         shares = np.array([len(samples) for samples in self.sets]) ** 0.4
         samples = self.sets[random.choice(len(shares), p=shares / shares.sum())]
         image, objects = self._mosaic(samples, side)
-        if random.random() < 0.2:
-            for _ in range(random.integers(1, 5)):
+        if random.random() < 0.25:
+            for _ in range(random.integers(1, 3)):
                 self._paste(image, objects, *self._read(samples))
         if random.random() < 0.2 or not objects:
             colour = self._wire_colour(image)
@@ -52,7 +52,7 @@ class Scenes(IterableDataset):
         if not objects:
             return self._scene(side)
         # The last objects are the ones laid on top, which a large mosaic would otherwise crowd out.
-        chosen = objects[-2:] + [objects[index] for index in random.permutation(max(len(objects) - 2, 0))]
+        chosen = objects[-3:] + [objects[index] for index in random.permutation(max(len(objects) - 3, 0))]
         return self._degrade(image), np.stack(chosen[:MOST_OBJECTS])
 
     def _read(self, samples: Sequence[Sample]) -> tuple[np.ndarray, list[np.ndarray]]:
@@ -97,18 +97,25 @@ class Scenes(IterableDataset):
         return image, objects
 
     def _paste(self, image: np.ndarray, objects: list[np.ndarray], photo: np.ndarray, masks: list[np.ndarray]) -> None:
-        """Lay another photo's object over the picture, small."""
+        """Lay another photo's object over the picture, small: once, or as a crowd of copies that touch."""
         if not masks or not masks[0].any():
             return
-        side = len(image)
+        random, side = self.random, len(image)
         x, y, width, height = cv2.boundingRect(masks[0])
-        scale = min(side * np.exp(self.random.uniform(np.log(0.03), np.log(0.4))) / max(width, height), 1.2)
-        size = max(round(width * scale), 1), max(round(height * scale), 1)
-        left, top = self.random.integers(side - np.array(size) + 1)
-        colour, coverage = np.zeros_like(image), np.zeros((side, side), np.float32)
-        place, crop = np.s_[top : top + size[1], left : left + size[0]], np.s_[y : y + height, x : x + width]
-        colour[place], coverage[place] = resize(photo[crop], size), resize(masks[0][crop], size) / 255
-        _lay(image, objects, colour, coverage)
+        crop, centre = np.s_[y : y + height, x : x + width], random.uniform(0, side, 2)
+        scale = min(side * np.exp(random.uniform(np.log(0.03), np.log(0.35))) / max(width, height), 1.1)
+        for _ in range(random.choice([1, 2, 3, 4], p=[0.4, 0.3, 0.2, 0.1])):
+            size = np.rint(np.array([width, height]) * scale * random.uniform(0.85, 1.15, 2)).astype(int).clip(1)
+            left, top = (centre - size / 2).astype(int).clip(0, side - size)
+            place, way = np.s_[top : top + size[1], left : left + size[0]], random.choice([-1, 1])
+            colour, coverage = np.zeros_like(image), np.zeros((side, side), np.float32)
+            colour[place] = cv2.convertScaleAbs(resize(photo[crop], tuple(size)), alpha=random.uniform(0.8, 1.15))[
+                :, ::way
+            ]
+            coverage[place] = resize(masks[0][crop], tuple(size))[:, ::way] / 255
+            _lay(image, objects, colour, coverage)
+            angle = random.uniform(0, 2 * np.pi)
+            centre += size * (np.cos(angle), np.sin(angle)) * random.uniform(0.4, 0.8)
 
     def _wire_colour(self, image: np.ndarray) -> np.ndarray:
         """Any colour, a grey, or one that the picture already has."""

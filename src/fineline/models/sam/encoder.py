@@ -35,7 +35,7 @@ def _with_far_quarters(x: Tensor) -> Tensor:
     channels = int(x.shape[-1])
     upper, lower = x.reshape(-1, 2, 32 * channels).unbind(1)
     left, right = (upper + lower).reshape(-1, 2, channels).unbind(1)
-    others = torch.tensor([1, 2, 3, 0, 2, 3, 0, 1, 3, 0, 1, 2], device=x.device)
+    others = (torch.arange(4, device=x.device)[:, None] + torch.arange(1, 4, device=x.device)).flatten() % 4
     far = ((left + right) / 4).reshape(-1, 4, 256, channels).index_select(1, others)
     return torch.cat([x, far.reshape(-1, 768, channels)], 1)
 
