@@ -8,18 +8,21 @@ import subprocess
 import sys
 import time
 from dataclasses import dataclass
+from types import SimpleNamespace
 
 import numpy as np
 import psutil
 import pytest
 from PIL import Image
 
+from fineline import segmentation
 from fineline.batch.journal import Journal
 from fineline.batch.runs import run
-from fineline.batch.tasks import Refine
+from fineline.batch.tasks import Refine, Segment
 from fineline.errors import FinelineError
 from fineline.formats import read_labels, write_labels
 from fineline.formats.api import writer_for
+from fineline.geometry import Click
 
 
 def refine(labels, photos, out, kind=None, task=None, stop_after=None, **options):
@@ -120,6 +123,38 @@ def test_an_object_that_shrinks_leaves_void_rather_than_a_sliver_of_background(t
     assert ((result > 0) == (distance < 38)).all()
     assert set(result[distance < 28]) == {7}
     assert set(result[(distance > 32) & (distance < 38)]) == {255}
+
+
+def test_a_model_is_loaded_once_for_all_photos(coco_set, tmp_path, scene, monkeypatch):
+    loads = []
+
+    def load_model(name, **_):
+        loads.append(name)
+        return SimpleNamespace(encode=lambda image: scene)
+
+    monkeypatch.setattr(segmentation, "load_model", load_model)
+    summary = refine(*coco_set(3), tmp_path / "out.json", task=Segment("counted", prompts=((Click(288, 143),),)))
+    assert (loads, summary.objects) == (["counted"], 3)
+
+
+def test_workers_start_under_a_deep_temporary_folder(coco_set, tmp_path):
+    labels, photos = coco_set(2)
+    (deep := tmp_path / ("deep" * 30)).mkdir()
+    command = [
+        sys.executable,
+        "-m",
+        "fineline",
+        "convert",
+        labels,
+        "--photos",
+        photos,
+        "-o",
+        tmp_path / "out",
+        "-j",
+        "2",
+    ]
+    done = subprocess.run(command, env=os.environ | {"TMPDIR": str(deep)}, capture_output=True, text=True)
+    assert "4 objects on 2 photos" in done.stdout, done.stderr
 
 
 def test_two_runs_cannot_write_one_output(coco_set, tmp_path):

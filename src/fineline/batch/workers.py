@@ -44,6 +44,8 @@ def warm_up() -> Any:
     blocked = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])  # Ctrl+C is for this process to handle
     try:
         forkserver.ensure_running()
+    except OSError:  # its socket's path is too long, where the temporary folder lies deep
+        return multiprocessing.get_context("spawn")
     finally:
         signal.pthread_sigmask(signal.SIG_SETMASK, blocked)
         for name in unset:

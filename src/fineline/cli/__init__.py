@@ -11,6 +11,7 @@ from fineline.cli.annotate import annotate
 from fineline.cli.convert import convert
 from fineline.cli.evaluate import app as evaluate
 from fineline.cli.refine import refine
+from fineline.cli.running import WithWorkers
 from fineline.cli.segment import PromptsInOrder, segment
 from fineline.errors import FinelineError
 
@@ -21,8 +22,8 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
 )
 app.command(cls=PromptsInOrder)(segment)
-app.command()(refine)
-app.command()(convert)
+app.command(cls=WithWorkers)(refine)
+app.command(cls=WithWorkers)(convert)
 app.command()(annotate)
 app.add_typer(train.app, name="train")
 app.add_typer(evaluate, name="evaluate")

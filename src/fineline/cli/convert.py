@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from fineline.cli import options
-from fineline.cli.running import Run, check_photos
+from fineline.cli.running import Run, check_photos, load_libraries
 
 
 def convert(
@@ -34,7 +34,7 @@ def convert(
         raise typer.BadParameter("with --masks, the photos come first: fineline convert PHOTOS --masks MASKS")
     labels, photos = (masks, source) if masks else (source, photos)
     run = Run(output, format, tolerance, rle, crop, workers, quiet)
-    run.load_libraries(photos or labels)
+    load_libraries()
 
     from fineline.batch.tasks import Task
     from fineline.formats import read_labels

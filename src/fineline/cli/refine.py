@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from fineline.cli import options
-from fineline.cli.running import Run, check_photos
+from fineline.cli.running import Run, check_photos, load_libraries
 from fineline.errors import InputError
 
 if TYPE_CHECKING:
@@ -48,7 +48,7 @@ def refine(
     Unless OUT or --format says otherwise, the labels are written in the format that they came in.
     """
     run = Run(output, format, tolerance, rle, crop, workers, quiet, report, ray)
-    run.load_libraries(photos)
+    load_libraries()
 
     from fineline.batch.tasks import Refine
     from fineline.formats import read_labels

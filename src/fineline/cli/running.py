@@ -1,11 +1,13 @@
 """What `segment`, `refine` and `convert` do once they know their task: run it, and say how it went."""
 
+import os
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import typer
+from typer.core import TyperCommand
 
 from fineline.cli.progress import showing_progress
 from fineline.errors import InputError
@@ -16,6 +18,23 @@ if TYPE_CHECKING:
 
 SOME_FAILED = 3
 """The exit code of a run that finished, but not for every photo."""
+
+
+class WithWorkers(TyperCommand):
+    """A command that works on one photo a core. Given a folder, it lets the workers import while this process does."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its threads would only spin on the workers' cores
+        if args and Path(args[0]).is_dir() and "--ray" not in args:
+            from fineline.batch import workers
+
+            if workers.core_count() > 1:
+                workers.warm_up()
+        return super().parse_args(ctx, args)
+
+
+def load_libraries() -> None:
+    import_module("fineline.batch.preload")
 
 
 @dataclass(frozen=True)
@@ -35,15 +54,6 @@ class Run:
     def say(self, message: str) -> None:
         if not self.quiet:
             say(message)
-
-    def load_libraries(self, source: Path | None = None) -> None:
-        """If `source` is a folder, there will be workers: they import while this process does."""
-        if source and source.is_dir() and not self.ray:
-            from fineline.batch import workers
-
-            if (self.workers or workers.core_count()) > 1:
-                workers.warm_up()
-        import_module("fineline.batch.preload")
 
     def outputs(self, *inputs: Path | None) -> list[Path]:
         """What to pass over when looking for `inputs`: an earlier run may have left its output among them."""

@@ -10,7 +10,7 @@ import typer
 from typer.core import TyperCommand
 
 from fineline.cli import options
-from fineline.cli.running import Run, check_photos
+from fineline.cli.running import Run, check_photos, load_libraries
 from fineline.errors import InputError
 
 if TYPE_CHECKING:
@@ -93,7 +93,7 @@ def segment(
         raise InputError(f"{start}: no such file")
 
     run = Run(output, format, tolerance, rle, crop, workers, quiet, report, ray)
-    run.load_libraries()
+    load_libraries()
 
     from fineline.batch.tasks import Segment, model_classes
     from fineline.formats.api import read_labels, unlabelled

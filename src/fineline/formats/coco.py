@@ -176,7 +176,8 @@ def _read_object(item: Json, place: int, names: dict[str, str], size: tuple[int,
 def _pixels(segmentation: list[Any], size: tuple[int, int]) -> Shape:
     """Polygons as pycocotools fills them: it rounds to fifths of a pixel first, which moves a few on the border."""
     polygons = [polygon for polygon in _polygons(segmentation) if len(polygon) >= 3]
-    if np.abs(np.concatenate(polygons)).max() > 2 * max(size):  # its memory grows with the length of the sides
+    # Its time grows with the square of the number of polygons, and its memory with the length of their sides.
+    if len(polygons) > 500 or np.abs(np.concatenate(polygons)).max() > 2 * max(size):
         return Shape.from_polygons(polygons, *size)
     packed = _packed([polygon.ravel().tolist() for polygon in polygons], size)
     return runs.from_column_runs(runs.uncompressed(packed["counts"].decode()), *size)
@@ -268,7 +269,7 @@ class CocoWriter(Writer):
         if shape and (polygons := polygon_per_part(shape, self.target.tolerance)):
             segmentation = [polygon.ravel().tolist() for polygon in polygons]
             x0, y0, x1, y1 = bounds_of(np.concatenate(polygons))
-            area: float = _area(_packed(segmentation, (shape.width, shape.height)))
+            area: float = sum(map(_area, coco_mask.frPyObjects(segmentation, shape.height, shape.width)))
         else:
             x0, y0, x1, y1 = item.box or (0, 0, 0, 0)
             area = round((x1 - x0) * (y1 - y0), DECIMALS)
