@@ -9,7 +9,8 @@ import typer
 def edges(
     data: Annotated[Path, typer.Argument(help="A folder with photos in images/ and their PNG masks in masks/.")],
     output: Annotated[Path, typer.Option("--output", "-o", help="The .safetensors file to write.")],
-    minutes: Annotated[float, typer.Option(help="How long to train.")] = 5.5,
+    start: Annotated[Path | None, typer.Option(help="Weights to continue from.", exists=True, dir_okay=False)] = None,
+    minutes: Annotated[float, typer.Option(help="How long to train.")] = 8.0,
     device: Annotated[str, typer.Option(help="cpu, cuda or cuda:N.")] = "cpu",
     workers: Annotated[int, typer.Option(help="Processes that make examples.")] = 1,
     seed: Annotated[int, typer.Option(help="Seeds the first weights and the examples.")] = 0,
@@ -17,4 +18,6 @@ def edges(
     """Train the edge locator, which the default refinement uses, on labelled photos and drawn scenes."""
     from fineline.training.edges import train_edges
 
-    train_edges(data, output, minutes=minutes, device=device, workers=workers, seed=seed, report=typer.echo)
+    train_edges(
+        data, output, start=start, minutes=minutes, device=device, workers=workers, seed=seed, report=typer.echo
+    )

@@ -3,8 +3,10 @@
 TAPS = 16
 """Readings along each sample's normal, one unit apart and centred on the coarse curve. A unit is `scale` pixels."""
 
-PLANES = 5
-"""Numbers at each tap: three of colour, the colour's change across the outline, and whether the mask covers it."""
+PLANES = 7
+"""Numbers at each tap: three of colour; the colour's change across the outline; whether the mask covers the tap; and
+how much more the colour is like the object's than the background's, nearby and along the whole outline.
+"""
 
 EXTRAS = 4
 """Numbers about the sample itself: the input outline's offset, the turn, the contrast and the spacing."""

@@ -5,7 +5,7 @@ After changing it, regenerate its graph with `python -m fineline.models.edges_ne
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import interpolate, relu, softplus
+from torch.nn.functional import interpolate, relu
 
 from fineline.models.edges_layout import EXTRAS, PLANES, ROW, TAPS
 
@@ -25,7 +25,7 @@ class EdgeLocator(nn.Module):
         self.context = nn.Conv2d(trunk, head, 1)
         self.flatten = nn.Conv2d(fine, head, (TAPS, 1))
         self.mix = nn.Conv2d(head, head, (1, 3), padding=(0, 1))
-        self.answer = nn.Conv2d(head, TAPS + 2, 1)
+        self.answer = nn.Conv2d(head, TAPS + 2 + fine, 1)
 
     def forward(self, rows: Tensor) -> tuple[Tensor, Tensor]:
         """For `rows` (B, N, ROW), with N even: the edge's offset and its expected error, each (B, N)."""
@@ -42,14 +42,21 @@ class EdgeLocator(nn.Module):
         for layer in self.along:
             trunk = trunk + relu(layer(trunk))
         head = relu(self.flatten(fine) + interpolate(self.context(trunk), scale_factor=(1, 2)))
-        answer = self.answer(relu(self.mix(head)))[:, :, 0].float()
+        answer = self.answer(relu(self.mix(head)))
 
-        logits, confidence, errors = answer[:, :TAPS], answer[:, TAPS].sigmoid(), softplus(answer[:, TAPS + 1])
+        # The context also says which of the first layer's features mark this stretch of the edge.
+        logits = answer[:, :TAPS, 0] + (fine * answer[:, TAPS + 2 :]).sum(1)
+        confidence, errors = answer[:, TAPS, 0].sigmoid(), answer[:, TAPS + 1, 0]
         taps = torch.arange(TAPS, device=rows.device)[:, None] - (TAPS - 1) / 2
         # Doubling the logits makes the likelier of two edges win, where their mean would lie on neither.
         seen = ((2 * logits).softmax(1) * taps).sum(1)
         given = extras[:, 0, 0]
-        return given + confidence * (seen - given), errors + 0.01, logits
+        return given + confidence * (seen - given), _softplus(errors) + 0.01, logits
+
+
+def _softplus(values: Tensor) -> Tensor:
+    """Written out, because OpenVINO's own takes as long as a convolution."""
+    return relu(values) + (1 + (-values.abs()).exp()).log()
 
 
 def export() -> None:

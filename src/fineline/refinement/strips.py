@@ -38,9 +38,9 @@ def unroll(image: np.ndarray, chains: Chains, scale: float, spacing: float) -> S
     pixels.flags.writeable = False  # one signature, whoever owns the photo
     height, width = image.shape[:2]
     colours = _read_colours(pixels, width, height, coarse.chains.points, coarse.normals, float(scale))
-    rows, row_of = _describe(
-        colours, *coarse.chains, coarse.normals, coarse.given, rooms, width, height, float(scale), float(spacing)
-    )
+    likeness = _likeness(colours, coarse.chains.starts, coarse.chains.closed, rooms / scale)
+    layout = width, height, float(scale), float(spacing)
+    rows, row_of = _describe(colours, likeness, *coarse.chains, coarse.normals, coarse.given, rooms, *layout)
     return Strip(coarse, scale, rooms, opposites, rows, row_of)
 
 
@@ -76,9 +76,51 @@ def _read_colours(
     return colours
 
 
+@njit(cache=True, nogil=True, error_model="numpy", fastmath=True)
+def _likeness(colours: np.ndarray, starts: np.ndarray, closed: np.ndarray, rooms: np.ndarray) -> np.ndarray:
+    """How much more each tap looks like the inside than the outside (N, 2, TAPS), from −1.5 to 1.5.
+
+    The first plane compares it with the colours well inside and outside a few nearby samples. The second looks it up
+    in two histograms of the whole chain. `rooms` (N, 2) is in taps.
+    """
+    likeness, nearest = np.empty((len(colours), 2, TAPS), np.float32), np.empty((2, TAPS), np.float32)
+    bins, taps = np.empty((len(colours), TAPS), np.int16), colours.shape[2]  # a constant is unrolled, not vectorised
+    for chain in range(len(closed)):
+        first, count = starts[chain], starts[chain + 1] - starts[chain]
+        histograms = np.zeros((2, 512))
+        for i in range(first, first + count):
+            for tap in range(taps):
+                nearest[0, tap] = nearest[1, tap] = 1e9
+            for step in (-12, -7, -3, 0, 3, 7, 12):
+                j = first + neighbour(i - first + step, count, closed[chain])
+                for side in range(2):
+                    depth = REACH - 1.5 if rooms[j, side] >= REACH else rooms[j, side] / 2
+                    at = int(REACH + (2 * side - 1) * depth)
+                    red, green, blue = colours[j, 0, at], colours[j, 1, at], colours[j, 2, at]
+                    for tap in range(taps):
+                        r, g, b = colours[i, 0, tap] - red, colours[i, 1, tap] - green, colours[i, 2, tap] - blue
+                        nearest[side, tap] = min(nearest[side, tap], r * r + g * g + b * b)
+            for tap in range(TAPS):
+                inside, outside = math.sqrt(nearest[0, tap]), math.sqrt(nearest[1, tap])
+                likeness[i, 0, tap] = np.float32(1.5) * (outside - inside) / (outside + inside + np.float32(8))
+            for tap in range(TAPS):
+                cell = 0
+                for channel in range(3):
+                    cell = 8 * cell + (int(colours[i, channel, tap]) >> 5)
+                bins[i, tap], side, depth = cell, 2 * tap // TAPS, abs(tap + 0.5 - REACH)
+                if depth < rooms[i, side]:
+                    histograms[side, cell] += min(depth, 4.0)
+        for i in range(first, first + count):
+            for tap in range(TAPS):
+                inner, outer = histograms[0, bins[i, tap]], histograms[1, bins[i, tap]]
+                likeness[i, 1, tap] = 1.5 * (inner - outer) / (inner + outer + 10)
+    return likeness
+
+
 @njit(cache=True, nogil=True, error_model="numpy")
 def _describe(
     colours: np.ndarray,
+    likeness: np.ndarray,
     points: np.ndarray,
     starts: np.ndarray,
     closed: np.ndarray,
@@ -131,10 +173,11 @@ def _describe(
                 for channel in range(3):
                     change += abs(rows[at, channel * TAPS + high] - rows[at, channel * TAPS + low])
                 rows[at, 3 * TAPS + tap] = change / 3
-                # 1 where the mask covers the tap, 0 where it does not, and −1 beyond the photo's frame.
+                # 1 where the mask covers the tap, −1 where it does not, and −3 beyond the photo's frame.
                 t = tap + 0.5 - REACH
                 covered = _step(offset - t) - _step(-inner - t) + _step(t - outer)
                 rows[at, 4 * TAPS + tap] = 2 * (covered - _step(t - frame)) - 1
+                rows[at, 5 * TAPS + tap], rows[at, 6 * TAPS + tap] = likeness[i, 0, tap], likeness[i, 1, tap]
             before = first + neighbour(i - first - 1, count, closed[chain])
             after = first + neighbour(i - first + 1, count, closed[chain])
             rows[at, PLANES * TAPS] = offset

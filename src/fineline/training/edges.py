@@ -10,13 +10,16 @@ from pathlib import Path
 import cv2
 import numpy as np
 import torch
+from safetensors import SafetensorError
 from safetensors.numpy import save
+from safetensors.torch import load_file
 from torch import Tensor
 
 from fineline.errors import InputError
 from fineline.files import write_atomically
 from fineline.models.edges_layout import HALO, ROW, TAPS
 from fineline.models.edges_network import EdgeLocator
+from fineline.models.sam.build import checked_device
 from fineline.refinement.strips import REACH
 from fineline.training.edges_examples import TARGET, WEIGHT, make_examples
 
@@ -89,7 +92,7 @@ def locator_loss(network: EdgeLocator, windows: Tensor) -> tuple[Tensor, Tensor]
     taps = torch.arange(TAPS, device=windows.device)[:, None] - (TAPS - 1) / 2
     shares = (1 - (taps - targets[:, None]).abs()).clamp(min=0)
     # The logarithm cares for the last tenth of a pixel, and gives up on labels that no edge explains.
-    place = (misses + 0.6).log() - 0.15 * (shares * logits.log_softmax(1)).sum(1)
+    place = (misses + 0.6).log() - 0.45 * (shares * logits.log_softmax(1)).sum(1)
     doubt = misses.detach() / errors + errors.log()
     loss = ((found * place + 0.1 * doubt) * weights).sum() / weights.sum()
     return loss, (misses.detach() * found * weights).sum() / (found * weights).sum()
@@ -108,7 +111,8 @@ def train_edges(
     data: Path,
     output: Path,
     *,
-    minutes: float = 5.5,
+    start: Path | None = None,
+    minutes: float = 8.0,
     device: str = "cpu",
     workers: int = 1,
     seed: int = 0,
@@ -117,21 +121,28 @@ def train_edges(
     """Train the edge locator on the photos and masks in `data` and on drawn scenes, and save it at `output`.
 
     The learning rate follows the clock, so a run takes `minutes` on any machine. `workers` processes make examples.
+    With `start`, training continues from those weights, at a lower rate.
     """
     if not minutes > 0 or workers < 1:
         raise InputError("training needs more than 0 minutes and at least 1 worker")
     pairs = labelled_pairs(data)
     torch.manual_seed(seed)
-    batch, rows = (12, 2_000_000) if device == "cpu" else (256, 16_000_000)
-    network = EdgeLocator().to(device)
+    batch, rows = (24, 3_000_000) if device == "cpu" else (192, 16_000_000)
+    network, rate = EdgeLocator(), 5e-4 if start else 4e-3
+    if start:
+        try:
+            network.load_state_dict(load_file(start))
+        except (SafetensorError, RuntimeError):
+            raise InputError(f"{start} does not hold the edge locator's weights") from None
+    network.to(checked_device(device), memory_format=torch.channels_last)  # type: ignore[call-overload]
     optimiser = torch.optim.AdamW(network.parameters(), betas=(0.9, 0.98), weight_decay=0.02, fused=True)
     pool = Pool(pairs, rows, workers, seed, device)
     try:
-        start, step, misses = time.monotonic(), 0, []
-        while (progress := (time.monotonic() - start) / (60 * minutes)) < 1:
+        began, step, misses = time.monotonic(), 0, []
+        while (progress := (time.monotonic() - began) / (60 * minutes)) < 1:
             step += 1
-            optimiser.param_groups[0]["lr"] = 4e-3 * min(step / 200, 1) * math.cos(progress * math.pi / 2) ** 2
-            pool.refresh(network if progress > 0.05 else None)
+            optimiser.param_groups[0]["lr"] = rate * min(step / 200, 1) * math.cos(progress * math.pi / 2) ** 2
+            pool.refresh(network if start or progress > 0.05 else None)
             loss, miss = locator_loss(network, pool.windows(batch))
             optimiser.zero_grad()
             loss.backward()
