@@ -1,6 +1,7 @@
 """Running the annotator on this computer's loopback address."""
 
 import errno
+import logging
 import socket
 import sys
 from collections.abc import Callable
@@ -16,6 +17,12 @@ from fineline.errors import InputError
 ADDRESS = "127.0.0.1"
 USUAL_PORT = 8421
 """Tried first, so that a tab that was left open finds a restarted server and saves what it still holds."""
+
+
+class _Server(uvicorn.Server):
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        logging.getLogger("uvicorn.error").disabled = True  # A prompt that is cut off is not worth a traceback.
+        await super().shutdown(sockets)
 
 
 def serve(folder: Folder, load: Loader, port: int | None, on_listening: Callable[[str], None]) -> None:
@@ -35,7 +42,7 @@ def serve(folder: Folder, load: Loader, port: int | None, on_listening: Callable
     with _listen(port) as listener, suppress(KeyboardInterrupt):
         on_listening("http://{}:{}/".format(*listener.getsockname()))
         scenes.start()
-        uvicorn.Server(config).run([listener])
+        _Server(config).run([listener])
 
 
 def _listen(port: int | None) -> socket.socket:

@@ -47,3 +47,5 @@ def annotate(
             threading.Thread(target=webbrowser.open, args=(address,), daemon=True).start()
 
     serve(opened, load, port, announce)
+    # All is on disk. An encoder may be in native code that cannot be stopped, and would crash an orderly exit.
+    os._exit(0)

@@ -75,6 +75,11 @@ export class Editor {
     return this.shapes.filter(({ id }) => this.selection.has(id));
   }
 
+  /** Whether the user has begun an outline that is not accepted yet, and so not saved. */
+  get drafting() {
+    return Boolean(this.sheet?.state.draft) && this.toolName !== "offers";
+  }
+
   get unsaved() {
     return [...this.sheets.values()].filter((sheet) => sheet.unsaved);
   }

@@ -4,7 +4,7 @@ import { post } from "./api.js";
 
 /** @import {Label, Outline} from "./types.js" */
 
-const PALETTE = "#38d9c0 #ffc53d #ff6b9a #6ea8ff #b6e84a #c792ff #ff8f4d #5fe0ff #ff6161 #e9dcc0".split(" ");
+const PALETTE = "#38d9c0 #ffc53d #ff6b9a #6ea8ff #b6e84a #c792ff #ff8f4d #5fe0ff #ff6161 #ff7df0".split(" ");
 const UNLABELLED = "#c3c9d4";
 
 /**

@@ -32,7 +32,7 @@ mountCommands(editor, new PointerInput(editor));
 const refresh = () => editor.refresh().catch(() => {});
 addEventListener("focus", refresh);
 addEventListener("beforeunload", (event) => {
-  if (editor.unsaved.length || editor.sheet?.state.draft) event.preventDefault();
+  if (editor.unsaved.length || editor.drafting) event.preventDefault();
 });
 
 await editor.open(editor.photo);

@@ -37,7 +37,7 @@ export function mountBars(editor) {
   function saveStatus() {
     if (troubled()) return "Not saved";
     if (editor.unsaved.length) return "Saving…";
-    return editor.sheet?.state.draft ? "Draft" : "Saved";
+    return editor.drafting ? "Draft" : "Saved";
   }
 
   /** @param {Sheet | undefined} sheet */

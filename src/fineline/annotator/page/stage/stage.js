@@ -9,6 +9,9 @@ import { SETTLE_MS, ShapeLayer } from "./shape-layer.js";
 /** @import {Ring} from "../types.js" */
 /** @import {Look} from "./painter.js" */
 
+/** A dark halo keeps an outline visible on its own colour, but doubles the time that a crowd takes to draw. */
+const MOST_WITH_HALO = 200;
+
 /** @param {Editor} editor */
 export function mountStage(editor) {
   const { view, labels } = editor;
@@ -51,18 +54,14 @@ export function mountStage(editor) {
     ],
     () => {
       const held = editor.tool?.held?.()?.id;
-      looks = new Map();
-      for (const shape of editor.visible.filter(({ id }) => id !== held)) {
+      const { visible } = editor;
+      const halo = visible.length <= MOST_WITH_HALO;
+      looks = new Map(offers()?.map(({ rings }) => [rings, { color: "#fff", width: 1, halo }]));
+      for (const shape of visible.filter(({ id }) => id !== held)) {
         const [color, dashed] = [labels.color(shape.label), !shape.rings.length];
-        const selected = editor.selection.has(shape.id);
-        looks.set(shownRings(shape), {
-          color,
-          dashed,
-          fill: dashed ? 0 : selected ? 0.4 : 0.2,
-          width: selected ? 2.5 : 1.5,
-        });
+        const [fill, width] = editor.selection.has(shape.id) ? [0.4, 2.5] : [0.22, 1.5];
+        looks.set(shownRings(shape), { color, dashed, halo, fill: dashed ? 0 : fill, width });
       }
-      for (const { rings } of offers() ?? []) looks.set(rings, { color: "#fff", fill: 0.06, width: 1.25 });
     },
   );
 
