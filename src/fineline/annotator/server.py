@@ -1,5 +1,6 @@
 """Running the annotator on this computer's loopback address."""
 
+import asyncio
 import errno
 import logging
 import socket
@@ -42,7 +43,8 @@ def serve(folder: Folder, load: Loader, port: int | None, on_listening: Callable
     with _listen(port) as listener, suppress(KeyboardInterrupt):
         on_listening("http://{}:{}/".format(*listener.getsockname()))
         scenes.start()
-        _Server(config).run([listener])
+        # Not `asyncio.run`, which on Ctrl+C would wait for every prompt, and so for a model's whole download.
+        asyncio.new_event_loop().run_until_complete(_Server(config).serve([listener]))
 
 
 def _listen(port: int | None) -> socket.socket:
