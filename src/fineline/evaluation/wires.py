@@ -8,7 +8,7 @@ _SHIFT = 4
 
 
 def wire_path(size: tuple[int, int], bend: float, random: np.random.Generator) -> np.ndarray:
-    """A cubic arc (64, 2) across a picture of `size`, that strays from its chord by up to about `bend` of its length."""
+    """A cubic arc (64, 2) across a picture of `size`, off its chord by up to about `bend` of its length."""
     start, end = random.uniform(0.03, 0.97, (2, 2)) * size
     while np.linalg.norm(end - start) < 0.3 * min(size):
         end = random.uniform(0.03, 0.97, 2) * size

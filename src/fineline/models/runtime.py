@@ -82,7 +82,7 @@ def compile_network(
         "INFERENCE_PRECISION_HINT": precision(),
         "ENABLE_CPU_PINNING": False,
     } | settings
-    cached = _cache_file(name, [*sources, Path(__file__)], settings["INFERENCE_PRECISION_HINT"])
+    cached = _cache_file(name, [*sources, Path(__file__)], str(settings["INFERENCE_PRECISION_HINT"]))
     if cached.is_file():
         blob = ov.tensor_from_file(cached)
         with contextlib.suppress(RuntimeError):  # a damaged file is only a cache

@@ -37,7 +37,8 @@ def points_along(mark: Mark, fractions: np.ndarray) -> np.ndarray:
 
 def as_tokens(prompts: Sequence[Prompt], frame: Sequence[float]) -> tuple[np.ndarray, np.ndarray]:
     """Points (T, 2) as fractions of `frame` (x, y, width, height), and each one's `Token`. The last box counts."""
-    points, kinds = [], []
+    points: list[Sequence[float]] = []
+    kinds: list[Token] = []
     for box in [prompt for prompt in prompts if isinstance(prompt, Box)][-1:]:
         points += box.points
         kinds += [Token.BOX_START, Token.BOX_END]
@@ -68,7 +69,7 @@ def as_segments(prompts: Sequence[Prompt], frame: Sequence[float]) -> np.ndarray
                 points = points_along(mark, np.linspace(0, 1, MAX_SEGMENTS_PER_STROKE + 1))
             tags = (1 if mark.positive else -1, number if number == len(prompts) else 0)
             rows += [(*start, *end, *tags) for start, end in pairwise((points - frame[:2]) / frame[2:])]
-    return np.array(rows or [[0] * 6], np.float32)
+    return np.array(rows or [(0,) * 6], np.float32)
 
 
 def is_ambiguous(prompts: Sequence[Prompt], has_previous: bool) -> bool:

@@ -85,8 +85,9 @@ def _coverage(shapes: Sequence[Shape], points: np.ndarray) -> list[tuple[np.ndar
     """Each shape's coverage of one window that holds them all and `points`, with that window's corner."""
     reach = np.concatenate([points, *(np.reshape(shape.bounds, (2, 2)) for shape in shapes if shape)])
     corner = (reach.min(0) - 4).astype(int).clip(0)
-    width, height = np.minimum(reach.max(0) + 4, (shapes[0].width, shapes[0].height)).astype(int) - corner
-    return [(shape.polygons(0.02).coverage(*corner.tolist(), int(width), int(height)), corner) for shape in shapes]
+    x, y = corner.tolist()
+    width, height = (np.minimum(reach.max(0) + 4, (shapes[0].width, shapes[0].height)).astype(int) - corner).tolist()
+    return [(shape.polygons(0.02).coverage(x, y, width, height), corner) for shape in shapes]
 
 
 def _dab(field: np.ndarray, points: np.ndarray, positive: bool) -> None:

@@ -14,10 +14,10 @@ from fineline.segmentation.detail import without_specks
 from fineline.segmentation.view import GRID, View
 
 CELLS = 64
-PROPOSALS, MOST_SHAPES = 170, 100
-LEAST_QUALITY, LEAST_SCORE = 0.15, 0.55
+PROPOSALS, MOST_CLICKS, MOST_SHAPES = 170, 16, 100
+LEAST_QUALITY, LEAST_SCORE, LEAST_STABILITY = 0.15, 0.7, 0.8
 PROPOSAL_OVERLAP, SHAPE_OVERLAP = 0.65, 0.8
-WINDOW_BATCHES = {144: 16, 400: 8, 1024: 2, 4096: 1}
+WINDOW_BATCHES = {144: 16, 400: 8, 1024: 2}
 """The few sizes, in cells, that a window is filled up to, and how many such windows are decoded at once."""
 
 _SCATTERED = np.random.default_rng(0).permutation(CELLS * CELLS)
@@ -38,19 +38,23 @@ def find_all(view: View, networks: SamNetworks) -> list[Shape]:
 
 
 def click_grid(view: View, networks: SamNetworks, side: int) -> Iterator[Found]:
-    """SAM's own way, for a checkpoint without a proposal head: the sure and stable masks of `side`² clicks."""
-    steps = (np.arange(side) + 0.5) / side
-    for y in steps:
-        for x in steps:
-            (logits,), (scores,) = networks["windows"](
-                **view.features,
-                cells=np.arange(CELLS * CELLS)[None],
-                points=np.array([[(x, y), (0, 0)]], np.float32),
-                kinds=np.array([[Token.POSITIVE_CLICK, Token.END]]),
-            )
-            for reading in 1 + np.flatnonzero(scores[1:] > 0.7):
-                if _stability(logits[..., reading]) > 0.85:
-                    yield Found(_as_picture(logits[..., reading], CELLS, CELLS), float(scores[reading]))
+    """SAM's own way, for a checkpoint without a proposal head: `side`² clicks."""
+    for row, column in np.ndindex(side, side):
+        yield from _click(view, networks, (np.array([column, row]) + 0.5) / side)
+
+
+def _click(view: View, networks: SamNetworks, point: np.ndarray) -> Iterator[Found]:
+    """The readings of a click that pass SAM's own tests. `point` is in fractions of the view."""
+    (logits,), (scores,) = networks["windows"](
+        **view.features,
+        cells=np.arange(CELLS * CELLS)[None],
+        points=np.array([[point, point]], np.float32),
+        kinds=np.array([[Token.POSITIVE_CLICK, Token.END]]),
+    )
+    for reading in 1 + np.flatnonzero(scores[1:] > LEAST_SCORE):
+        picture = _as_picture(logits[..., reading], CELLS, CELLS)
+        if (stability := _stability(picture)) > LEAST_STABILITY:
+            yield Found(picture, float(scores[reading]) * stability)
 
 
 def as_shapes(found: list[Found], view: View) -> list[Shape]:
@@ -99,6 +103,9 @@ def _outline_proposals(
     lows, highs = (np.rint(x).astype(int).clip(0, CELLS) for x in (boxes[:, 0] - margins, boxes[:, 1] + margins))
     classes = np.searchsorted(list(WINDOW_BATCHES), (highs - lows).prod(1))
     prompts = np.concatenate([boxes, points[:, None], points[:, None]], 1).astype(np.float32) / CELLS
+    # A box would hold a large object to the head's rough guess, and its window would save nothing.
+    for point in points[classes == len(WINDOW_BATCHES)][:MOST_CLICKS]:
+        yield from _click(view, networks, point / CELLS)
     for number, (count, batch) in enumerate(WINDOW_BATCHES.items()):
         members = np.flatnonzero(classes == number)
         for first in range(0, len(members), batch):
@@ -112,10 +119,10 @@ def _outline_proposals(
             for index, cells, score in zip(group, logits[..., 0], scores[:, 0], strict=True):
                 (x0, y0), (x1, y1) = lows[index], highs[index]
                 window = _as_picture(cells, x1 - x0, y1 - y0)
-                if (sure := score * _stability(window)) > LEAST_SCORE:
+                if score > LEAST_SCORE and (stability := _stability(window)) > LEAST_STABILITY:
                     picture = np.full((GRID, GRID), -CERTAIN, np.float32)
                     picture[4 * y0 : 4 * y1, 4 * x0 : 4 * x1] = window
-                    yield Found(picture, float(np.sqrt(sure * quality[index])))
+                    yield Found(picture, float(np.sqrt(score * stability * quality[index])))
 
 
 def _window(low: np.ndarray, high: np.ndarray, count: int) -> np.ndarray:
@@ -133,7 +140,7 @@ def _as_picture(cells: np.ndarray, columns: int, rows: int) -> np.ndarray:
 
 def _stability(logits: np.ndarray) -> float:
     """SAM's measure of how little a mask depends on its threshold."""
-    return np.count_nonzero(logits > 1) / max(np.count_nonzero(logits > -1), 1)
+    return int(np.count_nonzero(logits > 1)) / max(int(np.count_nonzero(logits > -1)), 1)
 
 
 def _distinct(masks: np.ndarray, overlap: float, most: int) -> list[int]:

@@ -109,7 +109,7 @@ class SamScene(Scene):
 
     def _outline(self, prompts: tuple[Prompt, ...], start: Shape | None, candidate: int) -> tuple[Shape, Frame]:
         known = next((n for n in reversed(range(len(prompts))) if (prompts[:n], start, candidate) in self._steps), 0)
-        step = self._steps[prompts[:known], start, candidate] if known else start and self._step_from(start)
+        step = self._steps[prompts[:known], start, candidate] if known else self._step_from(start) if start else None
         for count in range(known + 1, len(prompts) + 1):
             step, context, score = self._advance(prompts[:count], step, candidate if count == 1 else 0)
             if not self._cut_short:

@@ -39,9 +39,9 @@ def calibrate(files: SamFiles, folder: Path, output: Path) -> None:
 
     # Layers that share an input, such as attention's queries, keys and values, share its rounding too.
     groups = defaultdict(list)
-    for name, layer in layers.items():
+    for name in layers:
         groups[name.rpartition(".")[0] if name.endswith(("query", "key", "value")) else name].append(name)
-    table = {}
+    table: dict[str, np.ndarray] = {}
     for names in groups.values():
         weight = np.concatenate([layers[name].weight.numpy() for name in names])
         table |= dict.fromkeys(names, _best_ranges(torch.stack(seen[layers[names[0]]]).numpy(), weight))

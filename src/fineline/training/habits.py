@@ -35,7 +35,7 @@ def _answer(request: Request) -> Prompt | None:
     truth = np.unpackbits(request.truth, axis=1).view(bool)
     if request.predicted is None:
         predicted = np.zeros_like(truth)
-        if random.random() < 0.1:
+        if random.random() < 0.2:
             x, y, width, height = cv2.boundingRect(truth.view(np.uint8))
             slack = random.normal(0, 0.03, 4).clip(-0.1, 0.1) * (width, height, width, height)
             return Box(*np.add((x, y, x + width, y + height), slack).tolist())

@@ -90,7 +90,8 @@ def train_prompts(plan: Plan, report: Report) -> None:
     torch.manual_seed(plan.seed)
     student = fill(Student(), weights_of("windows" if plan.fresh else "prompts", files)).to(device)
     student.detail.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
-    published, added = [], []
+    published: list[nn.Parameter] = []
+    added: list[nn.Parameter] = []
     for name, weight in student.named_parameters():
         if weight.requires_grad_(not any(part in name for part in FROZEN)).requires_grad:
             (published if name.startswith(("prompt_encoder", "mask_decoder")) else added).append(weight)

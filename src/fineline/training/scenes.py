@@ -57,7 +57,7 @@ class Scenes(IterableDataset):
 
     def _read(self, samples: Sequence[Sample]) -> tuple[np.ndarray, list[np.ndarray]]:
         """A random photo, mirrored half the time, and some of its objects."""
-        sample = samples[self.random.integers(len(samples))]
+        sample = samples[int(self.random.integers(len(samples)))]
         image, objects = read_image(sample.photo), sample.objects()
         sample.check_size(objects, image)
         masks = [truth.coverage for truth in objects]
@@ -130,7 +130,7 @@ class Scenes(IterableDataset):
         coverage = wire_coverage(size, path, width, smooth=random.random() < 0.7)
         if random.random() < 0.25:
             paint(image, np.zeros(3), 0.4 * cv2.blur(np.roll(coverage, random.integers(-6, 7, 2), (0, 1)), (7, 7)))
-        light = cv2.resize(random.normal(0, random.choice([0, 0, 10, 25]), (6, 6)).astype(np.float32), size)
+        light: np.ndarray = cv2.resize(random.normal(0, random.choice([0, 0, 10, 25]), (6, 6)).astype(np.float32), size)
         if random.random() < 0.35:
             light += random.uniform(-40, 90) * wire_coverage(size, path + random.normal(0, width / 6, 2), width / 3)
         if random.random() < 0.4:
@@ -156,14 +156,14 @@ def _lay(image: np.ndarray, objects: list[np.ndarray], colour: np.ndarray, cover
     """Paint a new object, and take what it hides out of the others."""
     paint(image, colour, coverage)
     cover = cv2.convertScaleAbs(coverage, alpha=255)
-    objects[:] = [*(cv2.multiply(mask, ~cover, scale=1 / 255) for mask in objects), cover]
+    objects[:] = [*(cv2.multiply(mask, 255 - cover, scale=1 / 255) for mask in objects), cover]
 
 
 def _separate(coverage: np.ndarray) -> list[np.ndarray]:
     """The objects in a mask that does not tell them apart: each sizeable region, with the crumbs near it."""
-    count, regions, stats, _ = cv2.connectedComponentsWithStats(
+    _, regions, stats, _ = cv2.connectedComponentsWithStats(
         cv2.dilate((coverage > 127).view(np.uint8), np.ones((5, 5)))
     )
     areas = stats[1:, cv2.CC_STAT_AREA]
-    sizeable = 1 + np.flatnonzero(areas > areas.max() / 12) if count > 1 else []
+    sizeable = 1 + np.flatnonzero(areas > areas.max(initial=0) / 12)
     return [coverage] if len(sizeable) == 1 else [coverage * (regions == number) for number in sizeable]

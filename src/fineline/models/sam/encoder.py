@@ -142,9 +142,10 @@ class ImageEncoder(nn.Module):
 
     def _project(self, x: Tensor, level: str, then: str | None = None) -> Tensor:
         """The neck's 1×1 convolution of tokens (B, N, C), merged with the one that follows it."""
-        first = self.get_submodule(f"vision_encoder.neck.convs.{level}")
-        weight, bias = first.weight.flatten(1), first.bias
-        if then:
-            second = self.mask_decoder[then]
-            weight, bias = second.weight.flatten(1) @ weight, F.linear(bias, second.weight.flatten(1), second.bias)
-        return F.linear(x, weight, bias)
+        weight, bias = self.get_submodule(f"vision_encoder.neck.convs.{level}").parameters()
+        if then is None:
+            return F.linear(x, weight.flatten(1), bias)
+        next_weight, next_bias = self.mask_decoder[then].parameters()
+        return F.linear(
+            x, next_weight.flatten(1) @ weight.flatten(1), F.linear(bias, next_weight.flatten(1), next_bias)
+        )

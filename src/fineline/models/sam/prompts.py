@@ -53,6 +53,7 @@ class PromptDecoder(nn.Module):
         embed, absent = self.prompt_encoder.mask_embed, self.prompt_encoder.no_mask_embed.weight
         present = has_previous[:, None, None].expand(-1, 4096, 1)
         dense = torch.cat([embed(previous) * present, present, drawing], -1)
+        assert embed.conv3.bias is not None
         weight = torch.cat([embed.conv3.weight.flatten(1), (embed.conv3.bias - absent).T, self.gates["maps"]], 1)
         cells = coarse + F.linear(dense, weight, absent[0])
 

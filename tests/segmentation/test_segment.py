@@ -1,0 +1,138 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import cv2
+import numpy as np
+import pytest
+
+import fineline as fl
+from fineline.evaluation.wires import paint, wire_coverage
+from fineline.models.tokens import points_along
+from fineline.segmentation.correction import LINE_SLACK, obey
+
+CUP = fl.Box(168, 16, 412, 310)
+COFFEE = fl.Click(290, 150)
+
+
+def iou(a, b):
+    return (a & b).sum() / (a | b).sum()
+
+
+@pytest.fixture
+def decodes(scene, monkeypatch):
+    calls, decode = [], scene._decode
+    monkeypatch.setattr(scene, "_decode", lambda *arguments: calls.append(1) or decode(*arguments))
+    return calls
+
+
+def test_a_box_gives_the_cup_as_a_smooth_outline(scene):
+    cup = scene.segment([CUP])
+    assert cup.contains([(290, 150), (290, 260), (100, 250), (500, 100)]).tolist() == [True, True, False, False]
+    assert cup.bounds == pytest.approx((170, 18, 410, 308), abs=8)
+    assert sum(len(ring.control_points) for ring in cup.rings) < 120
+    assert 0.5 < cup.score <= 1
+
+
+def test_the_first_clicks_candidates_differ_and_all_hold_it(scene):
+    candidates = scene.candidates([COFFEE])
+    assert candidates[0] == scene.segment([COFFEE])
+    assert all(shape.contains([(290, 150)])[0] for shape in candidates)
+    assert max(shape.area for shape in candidates) > 2 * min(shape.area for shape in candidates)
+
+
+def test_the_result_depends_only_on_the_prompts(model, photo, scene):
+    prompts = [COFFEE, fl.Line(120, 250, 200, 350), fl.Click(360, 290, positive=False)]
+    scene.segment([fl.Click(20, 20)])
+    stepwise = [scene.segment(prompts[:count]) for count in (1, 2, 3, 2)]
+    assert stepwise[1] == stepwise[3]
+    assert model.encode(photo).segment(prompts) == stepwise[2]
+    assert not scene.segment([])
+
+
+def test_one_more_prompt_costs_one_step(scene, decodes):
+    prompts = [fl.Click(280 + step, 140) for step in range(5)]
+    scene.segment(prompts[:4])
+    scene.segment(prompts)
+    assert len(decodes) == 5
+
+
+def test_threads_may_share_a_scene(scene):
+    clicks = [[fl.Click(100 + 60 * step, 200)] for step in range(6)]
+    with ThreadPoolExecutor(3) as pool:
+        assert list(pool.map(scene.segment, clicks)) == [scene.segment(click) for click in clicks]
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_even_senseless_prompts_are_obeyed(scene, seed):
+    random = np.random.default_rng(seed)
+    clicks = [fl.Click(*random.uniform((0, 0), (600, 400)), bool(random.integers(2))) for _ in range(5)]
+    line = fl.Line(*random.uniform(0, 400, 4), positive=bool(seed % 2))
+    mask = scene.segment([line, *clicks]).mask()
+    assert [mask[int(click.y), int(click.x)] for click in clicks] == [click.positive for click in clicks]
+    distance = cv2.distanceTransform((mask != line.positive).view(np.uint8), cv2.DIST_L2, cv2.DIST_MASK_PRECISE)
+    columns, rows = points_along(line, np.linspace(0, 1, 300)).astype(int).T
+    assert distance[rows, columns].max() <= LINE_SLACK + 0.5
+
+
+def test_a_later_click_overrules_an_earlier_one_and_a_near_line_changes_nothing():
+    square = fl.Shape.from_polygons([[(10, 10), (30, 10), (30, 30), (10, 30)]], 50, 50)
+    assert obey(square, [fl.Click(20, 20, False), fl.Click(20, 20)], smooth=True) == square
+    assert obey(square, [fl.Line(12, 31.5, 28, 31.5)], smooth=True) == square
+    assert not obey(square, [fl.Click(20, 20), fl.Click(20, 20, False)], smooth=True).mask()[20, 20]
+
+
+@pytest.mark.parametrize(("width", "bend"), [(3, 0), (6, 3)])
+def test_one_line_selects_a_wire(model, photo, width, bend):
+    along = np.linspace(0, 1, 64)[:, None]
+    path = (40, 370) + along * (520, -330) + np.sin(np.pi * along) * bend
+    wire, picture = wire_coverage((600, 400), path, width), photo.copy()
+    paint(picture, np.array([60, 110, 170]), wire)
+    scene = model.encode(picture)
+    assert iou(scene.segment([fl.Line(*path[0], *path[-1])]).mask(), wire > 0.5) > 0.88
+    assert iou(scene.segment([fl.Stroke(path)]).mask(), wire > 0.5) > 0.88
+
+
+def test_a_click_corrects_an_imported_label_and_leaves_the_rest(scene):
+    cup = scene.segment([CUP]).mask()
+    label = cup.copy()
+    label[:110, 330:] = False
+    label[340:380, 30:70] = True
+    corrected = scene.segment([fl.Click(365, 75)], start=label).mask()
+    assert corrected[:110, 330:].sum() > 0.8 * cup[:110, 330:].sum()
+    assert iou(corrected[130:], label[130:]) > 0.97
+    assert not scene.segment([fl.Click(50, 360, positive=False)], start=label).mask()[340:380, 30:70].any()
+
+
+def test_a_small_object_in_a_big_photo_gets_a_closer_look(model, photo):
+    big = cv2.resize(photo, (4800, 3200))
+    angles = np.arange(10) * np.pi / 5
+    star = np.array([4200, 600]) + np.column_stack([np.sin(angles), np.cos(angles)]) * np.tile([30, 14], 5)[:, None]
+    truth = fl.Shape.from_polygons([star], 4800, 3200)
+    big[truth.mask()] = 30, 60, 220
+    scene = model.encode(big)
+    assert not scene.preview([fl.Click(4200, 600)])[1]
+    assert scene.segment([fl.Click(4200, 600)]).iou(truth) > 0.9
+    assert scene.preview([fl.Click(4200, 600)]) == (scene.segment([fl.Click(4200, 600)]), True)
+    assert scene.segment([fl.Click(4200, 600), fl.Click(2320, 1200)]).contains([(2320, 1200)])[0]
+
+
+@pytest.mark.parametrize("size", [(1, 1), (3, 3000)])
+def test_flat_and_odd_pictures_give_shapes(model, size):
+    scene = model.encode(np.full((*size, 3), 128, np.uint8))
+    assert scene.segment([fl.Click(size[1], size[0])]).mask()[-1, -1]
+    assert all(shape.mask().shape == size for shape in scene.everything())
+
+
+@pytest.mark.parametrize(
+    ("prompts", "options", "cause"),
+    [
+        ([fl.Click(601, 5)], {}, "outside the photo, which is 600×400"),
+        ([(5, 5)], {}, "a prompt is a Click"),
+        ([COFFEE] * 501, {}, "the limit is 500"),
+        ([COFFEE], {"candidate": 3}, "0, 1 or 2"),
+        ([COFFEE], {"method": "best"}, "unknown method"),
+        ([COFFEE], {"start": np.ones((2, 400, 600), bool)}, "one object, not 2"),
+    ],
+)
+def test_bad_prompts_are_named(scene, prompts, options, cause):
+    with pytest.raises(fl.InputError, match=cause):
+        scene.segment(prompts, **options)
