@@ -2,14 +2,18 @@
 
 import re
 from collections.abc import Iterable
+from itertools import pairwise
 from xml.etree import ElementTree
 
 import numpy as np
 
 from fineline.formats.pictures import colour_of
-from fineline.geometry import Ring, Shape
+from fineline.geometry import Shape
+from fineline.geometry.ring import joined_beziers
 
 _DECIMALS = 3
+_POINT = "{:.12g},{:.12g}"
+_MOVE, _LINE, _CURVE = f"M{_POINT}".format, f"L{_POINT}".format, f"C{_POINT} {_POINT} {_POINT}".format
 _NOT_XML = re.compile("[^\t\n\r\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
 
 
@@ -25,24 +29,20 @@ def to_svg(shapes: Iterable[Shape], width: int, height: int) -> str:
         path.set("fill-rule", "evenodd")
         if shape.score is not None:
             path.set("data-score", f"{shape.score:.4g}")
-        path.set("d", " ".join(_subpath(ring) for ring in shape.scaled(width, height).rings))
+        path.set("d", _path(shape.scaled(width, height)))
         if shape.label is not None:
             ElementTree.SubElement(path, "title").text = _NOT_XML.sub("\ufffd", shape.label)
     ElementTree.indent(document)
     return ElementTree.tostring(document, encoding="unicode") + "\n"
 
 
-def _subpath(ring: Ring) -> str:
+def _path(shape: Shape) -> str:
     """Straight segments are written as lines, which drawing programs show without handles."""
-    segments = ring.beziers()
+    segments, starts = joined_beziers(shape.rings)
     thirds = np.linspace(segments[:, 0], segments[:, 3], 4, axis=1)
-    straight = np.abs(segments - thirds).max(axis=(1, 2)) < 10**-_DECIMALS
-    rows = (segments.round(_DECIMALS) + 0.0).tolist()  # adding zero turns -0.0 into 0.0
-    steps = (
-        f"L{_points(row[3:])}" if line else f"C{_points(row[1:])}" for row, line in zip(rows, straight, strict=True)
+    straight = (np.abs(segments - thirds).max(axis=(1, 2)) < 10**-_DECIMALS).tolist()
+    rows = (segments.reshape(-1, 8).round(_DECIMALS) + 0.0).tolist()  # adding zero turns -0.0 into 0.0
+    steps = [_LINE(*row[6:]) if line else _CURVE(*row[2:]) for row, line in zip(rows, straight, strict=True)]
+    return " ".join(
+        f"{_MOVE(*rows[first][:2])} {' '.join(steps[first:stop])} Z" for first, stop in pairwise(starts.tolist())
     )
-    return f"M{_points(rows[0][:1])} {' '.join(steps)} Z"
-
-
-def _points(points: list[list[float]]) -> str:
-    return " ".join(f"{x:.12g},{y:.12g}" for x, y in points)
