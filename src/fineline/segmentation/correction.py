@@ -44,12 +44,12 @@ def keep_untouched(start: Shape, found: Shape, prompts: Sequence[Prompt]) -> Sha
         return found
     touched = np.concatenate([_samples(mark, start) for mark in prompts if not isinstance(mark, Box)])
     (before, corner), (after, _) = _coverage([start, found], touched)
-    _, regions = cv2.connectedComponents(((before > 0.5) != (after > 0.5)).view(np.uint8))
-    chosen = np.zeros(regions.max() + 1, np.uint8)
-    chosen[regions[*(touched - corner).astype(int)[:, ::-1].T]] = 1
-    chosen[0] = 0
-    changed = cv2.dilate(chosen[regions], np.ones((3, 3), np.uint8))
-    return _traced(start, np.where(changed, after, before), corner)
+    differs = ((before > 0.5) != (after > 0.5)).view(np.uint8)
+    for x, y in (touched - corner).astype(int).tolist():
+        if differs[y, x] == 1:
+            cv2.floodFill(differs, None, (x, y), (2,), flags=8)
+    cv2.copyTo(after, cv2.dilate(differs >> 1, np.ones((3, 3), np.uint8)), before)
+    return _traced(start, before, corner)
 
 
 def _samples(mark: Mark, shape: Shape) -> np.ndarray:
