@@ -32,7 +32,7 @@ def connected(address: str) -> Iterator[Any]:
     try:
         import ray
     except ImportError:
-        raise FinelineError('--ray needs the extra: pip install "fineline[ray]"') from None
+        raise FinelineError('--ray needs Ray: install Fineline with its ray extra, pip install ".[ray]"') from None
     quiet: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}
     with tempfile.TemporaryDirectory() as home:
         try:

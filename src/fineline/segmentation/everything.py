@@ -65,10 +65,15 @@ def as_shapes(found: list[Found], view: View) -> list[Shape]:
     step = np.array(size) / GRID
     shapes = []
     for index in _distinct(np.packbits(masks, 1), SHAPE_OVERLAP, len(found)):
-        shape = Shape.from_field(found[index].logits, step=step, size=size)
+        shape = Shape.from_field(_to_the_frame(found[index].logits), step=step, size=size)
         shape = without_specks(shape, max(4 * step.prod(), shape.area / 100))
         shapes.append(replace(shape, score=found[index].score))
     return shapes
+
+
+def _to_the_frame(logits: np.ndarray) -> np.ndarray:
+    """SAM's masks often stop one cell short of the frame. This carries them on to it."""
+    return np.maximum(logits, np.pad(logits[1:-1, 1:-1], 1, mode="edge"))
 
 
 def _propose(view: View, networks: SamNetworks) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
