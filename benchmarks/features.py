@@ -2,13 +2,14 @@
 
 python benchmarks/features.py [--only GROUP ...] [--match TEXT]
 
-"First" is a case's first run, which may load or compile; "again" repeats it, unless it is a slow one without a bar.
+"First" is a case's first run, which may load or compile; "again" repeats the quick ones and the usual photo's.
 Memory is sampled every 10 ms. It is a command's peak with its workers, or what a call adds to this process.
 """
 
 import argparse
 import contextlib
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -178,7 +179,8 @@ def formats() -> Iterator[Case]:
             write = cache(partial(fl.write_labels, labelled, path, name))
             yield Case(f"write `{name}`", given, write, repeats=False)
             if format.readable:
-                yield Case(f"read `{name}`", given, lambda w=write, p=path, s=size: (w(), read(p, s)), repeats=False)
+                write()  # if --match left it out
+                yield Case(f"read `{name}`", given, partial(read, path, size), repeats=False)
 
 
 def commands() -> Iterator[Case]:
@@ -219,7 +221,8 @@ def browsing() -> Iterator[Case]:
     import annotator
 
     def row(name: str, value: float, unit: str, bar: str = "") -> None:
-        print_row(name, "browser", f"{value:.{2 * (unit == 's')}f} {unit}", "", "", "", bar.removeprefix("bar: "))
+        bar = re.sub(r"bar: (\d+)", rf"\1 {unit}", bar)
+        print_row(name, "browser", f"{value:.{2 * (unit == 's')}f} {unit}", "", "", "", bar)
 
     def folder() -> Path:
         return Path(tempfile.mkdtemp(dir=".")).resolve()
