@@ -10,10 +10,10 @@ import numpy as np
 from numba import njit
 
 LEAST_TURN, MOST_TURN = math.radians(24), math.radians(158)
-ROUNDING = 1.5
+ROUNDING = 2.6
 """The radius, in units, up to which a bend is taken for a blurred corner."""
 
-STRAY = 0.2
+STRAY = 0.25
 """How far, in units, an arm's samples may stray from its line."""
 
 SHORTEST_ARM, LONGEST_ARM = 3, 24
@@ -72,7 +72,7 @@ def _rounding(
         cut = 2 * share * (1 - share) * min(math.sqrt(side), 1.5 * unit) * math.tan(turn / 2)
         distance = math.sqrt((px - share * dx) ** 2 + (py - share * dy) ** 2)
         nearest, gap = min(nearest, distance), min(gap, distance - 0.7 * cut)
-    return nearest, (gap - 0.1 * unit) / (1 / math.cos(turn / 2) - 1)
+    return nearest, (gap - 0.15 * unit) / (1 / math.cos(turn / 2) - 1)
 
 
 @njit(cache=True, nogil=True, error_model="numpy")

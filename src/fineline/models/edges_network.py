@@ -48,8 +48,8 @@ class EdgeLocator(nn.Module):
         logits = answer[:, :TAPS, 0] + (fine * answer[:, TAPS + 2 :]).sum(1)
         confidence, errors = answer[:, TAPS, 0].sigmoid(), answer[:, TAPS + 1, 0]
         taps = torch.arange(TAPS, device=rows.device)[:, None] - (TAPS - 1) / 2
-        # Doubling the logits makes the likelier of two edges win, where their mean would lie on neither.
-        seen = ((2 * logits).softmax(1) * taps).sum(1)
+        # Sharpening makes the likelier of two edges win, where their mean would lie on neither.
+        seen = (((2 if self.training else 4) * logits).softmax(1) * taps).sum(1)
         given = extras[:, 0, 0]
         return given + confidence * (seen - given), _softplus(errors) + 0.01, logits
 
@@ -64,7 +64,7 @@ def export() -> None:
     from fineline.models.edges import GRAPH, TILE
     from fineline.models.export import export_graph
 
-    export_graph(EdgeLocator(), [torch.zeros(1, TILE, ROW)], GRAPH)
+    export_graph(EdgeLocator().eval(), [torch.zeros(1, TILE, ROW)], GRAPH)
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -25,6 +26,13 @@ class Chains(NamedTuple):
     def join(cls, polylines: Sequence[np.ndarray], closed: Sequence[bool]) -> Self:
         starts = np.array([0, *map(len, polylines)], np.int64).cumsum()
         return cls(np.concatenate([np.empty((0, 2)), *polylines]), starts, np.array(closed, bool))
+
+    def lines(self) -> list[tuple[np.ndarray, bool]]:
+        """Each chain's points (M, 2), and whether it is closed."""
+        limits = pairwise(self.starts.tolist())
+        return [
+            (self.points[first:stop], loop) for (first, stop), loop in zip(limits, self.closed.tolist(), strict=True)
+        ]
 
 
 class Coarse(NamedTuple):

@@ -15,8 +15,6 @@ from fineline.refinement.moves import Located
 from fineline.refinement.outlines import Outline, snapped
 from fineline.refinement.rays import crossings, nearest_hits, sides_of
 
-TOL = [0.4, 1.0, 1.0]
-
 RETRIES = 4
 """How often a fit is tightened where its curves cross. Only an outline that itself crosses outlasts that."""
 
@@ -39,7 +37,7 @@ def fit_located(located: Located, scale: float, size: tuple[int, int], tolerance
     Without a `tolerance`, the curve keeps the closer to a point the surer the edge locator was of it.
     """
     (points, starts, closed), errors, clearances = located
-    slack = np.minimum(TOL[0] * scale + TOL[1] * errors, TOL[2] * scale) if tolerance is None else tolerance
+    slack = np.minimum(0.4 * scale + 0.85 * errors, 0.9 * scale) if tolerance is None else tolerance
     tolerances = np.minimum(slack, np.maximum(0.4 * clearances, 0.3 * scale))  # thin parts keep their width
     weights = 1 / (1 + errors / (0.3 * scale)) ** 2
     chains = [
@@ -56,10 +54,9 @@ def fit_shape(shape: Shape, tolerance: float = 0.6) -> Shape:
     """
     tolerance = checked_tolerance(tolerance)
     outline = Outline([shape], flatness=tolerance / 8)
-    points, starts, closed = outline.chains
     chains = []
-    for first, stop, loop in zip(starts[:-1].tolist(), starts[1:].tolist(), closed.tolist(), strict=True):
-        line, corners = _subdivided(points[first:stop], loop)
+    for points, loop in outline.chains.lines():
+        line, corners = _subdivided(points, loop)
         middles, directions, _ = sides_of(Chains.join([line], [loop]))
         normals = np.column_stack([directions[:, 1], -directions[:, 0]])
         clearances = nearest_hits(middles, normals, outline.chains, 2 * min(tolerance, 9))[0].min(1)

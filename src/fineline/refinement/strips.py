@@ -30,8 +30,12 @@ class Strip(NamedTuple):
     """(N,): each sample's row."""
 
 
-def unroll(image: np.ndarray, chains: Chains, scale: float, spacing: float) -> Strip:
-    """The strip of `image` (H, W, 3) uint8 along `chains`, with a row every `spacing` units of `scale` pixels."""
+def unroll(image: np.ndarray, chains: Chains, scale: float, spacing: float, distrust: float = 0.0) -> Strip:
+    """The strip of `image` (H, W, 3) uint8 along `chains`, with a row every `spacing` units of `scale` pixels.
+
+    In training, widely spaced rows come with rough outlines, so the locator trusts them less. `distrust` is added to
+    the spacing that it is told of.
+    """
     coarse = coarse_curve(chains, spacing * scale)
     rooms, opposites = nearest_hits(coarse.chains.points, coarse.normals, coarse.chains, REACH * scale)
     pixels = np.ascontiguousarray(image).reshape(-1)
@@ -39,8 +43,10 @@ def unroll(image: np.ndarray, chains: Chains, scale: float, spacing: float) -> S
     height, width = image.shape[:2]
     colours = _read_colours(pixels, width, height, coarse.chains.points, coarse.normals, float(scale))
     likeness = _likeness(colours, coarse.chains.starts, coarse.chains.closed, rooms / scale)
-    layout = width, height, float(scale), float(spacing)
-    rows, row_of = _describe(colours, likeness, *coarse.chains, coarse.normals, coarse.given, rooms, *layout)
+    chains, normals, given = coarse
+    rows, row_of = _describe(
+        colours, likeness, *chains, normals, given, rooms, width, height, float(scale), float(spacing + distrust)
+    )
     return Strip(coarse, scale, rooms, opposites, rows, row_of)
 
 

@@ -92,7 +92,7 @@ def locator_loss(network: EdgeLocator, windows: Tensor) -> tuple[Tensor, Tensor]
     taps = torch.arange(TAPS, device=windows.device)[:, None] - (TAPS - 1) / 2
     shares = (1 - (taps - targets[:, None]).abs()).clamp(min=0)
     # The logarithm cares for the last tenth of a pixel, and gives up on labels that no edge explains.
-    place = (misses + 0.6).log() - 0.45 * (shares * logits.log_softmax(1)).sum(1)
+    place = (misses + 0.6).log() - 0.5 * (shares * logits.log_softmax(1)).sum(1)
     doubt = misses.detach() / errors + errors.log()
     loss = ((found * place + 0.1 * doubt) * weights).sum() / weights.sum()
     return loss, (misses.detach() * found * weights).sum() / (found * weights).sum()

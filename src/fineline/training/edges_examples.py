@@ -20,7 +20,7 @@ from fineline.training.edges_scenes import Scene, drawn_scene, log_uniform, phot
 TARGET, WEIGHT = ROW, ROW + 1
 """The columns that follow an example's row: the true offset (±REACH if the strip misses the edge), and its weight."""
 
-ROUGHNESS = {"exact": 0.15, "near": 0.05, "model": 0.38, "blocky": 0.24, "polygon": 0.18}
+ROUGHNESS = {"exact": 0.13, "near": 0.1, "model": 0.33, "blocky": 0.22, "polygon": 0.22}
 
 
 def make_examples(pairs: list[tuple[Path, Path]], seed: int, count: int, network: EdgeLocator | None) -> np.ndarray:
@@ -73,7 +73,7 @@ def roughen(rng: np.random.Generator, scene: Scene, scale: float) -> Shape:
     return Shape.from_mask(field >= 0.5)
 
 
-_SMEAR = {"near": (0.2, 0.6), "model": (0.7, 2.6), "blocky": (0.6, 2.0)}
+_SMEAR = {"near": (0.2, 0.6), "model": (0.6, 2.6), "blocky": (0.4, 1.8)}
 _SHRINK = 0.5, 0.35, 0.15  # by area, by the centre, and by the corner pixel, which also shifts the mask
 
 
@@ -81,16 +81,14 @@ def _smear(rng: np.random.Generator, alpha: np.ndarray, amount: float) -> np.nda
     """`alpha` as a coarse network sees it: without detail, pushed about, and here and there far off."""
     height, width = alpha.shape
     small = height // 3 + 1, width // 3 + 1
-    push = smooth_noise(rng, *small, log_uniform(rng, 3, 20) * max(amount, 1), 2) * np.float32(0.75 * amount)
+    push = smooth_noise(rng, *small, log_uniform(rng, 2, 8) * max(amount, 1), 2) * np.float32(0.75 * amount)
     push *= np.exp(np.float32(rng.uniform(0.1, 1)) * smooth_noise(rng, *small, log_uniform(rng, 4, 20)))[..., None]
-    push = cv2.resize(push + rng.normal(0, 0.2 * amount, 2).astype(np.float32), (width, height))
+    push = cv2.resize(push + rng.normal(0, 0.3 * amount, 2).astype(np.float32), (width, height))
     push[..., 0] += np.arange(width, dtype=np.float32)
     push[..., 1] += np.arange(height, dtype=np.float32)[:, None]
-    blurred = cv2.GaussianBlur(alpha, (0, 0), 0.3 + min(amount, 1.5) * rng.uniform(0.7, 2))
+    blurred = cv2.GaussianBlur(alpha, (0, 0), 0.3 + amount * rng.uniform(0.5, 1.8))
     pushed = cv2.remap(blurred, push[..., 0], push[..., 1], cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
-    # The outline also lies inside or outside the edge for long stretches, which nothing in its form betrays.
-    swell = smooth_noise(rng, height, width, log_uniform(rng, 10, 60)) * np.float32(rng.uniform(0, 0.2))
-    return pushed + (swell + np.float32(rng.normal(0.01, 0.08))).clip(-0.35, 0.35)
+    return pushed + np.float32(np.clip(rng.normal(0.02, 0.09), -0.3, 0.3))
 
 
 def _polygon(rng: np.random.Generator, truth: Shape, scale: float) -> Shape:
@@ -138,5 +136,5 @@ def _label(strip: Strip, truth: Chains) -> np.ndarray:
     examples[strip.row_of, TARGET] = np.where(found, offsets / strip.scale, REACH)
     # Rough outlines count for more. Weighted alike, the many near ones teach the network to trust any smooth input.
     roughness = np.where(found, np.abs(offsets - given) / strip.scale, 3).clip(max=3).mean()
-    examples[strip.row_of, WEIGHT] = np.clip(roughness, 0.3, 1.6) ** 1.7
+    examples[strip.row_of, WEIGHT] = np.clip(roughness, 0.3, 1.6) ** 2
     return examples
