@@ -266,7 +266,7 @@ def watch(root: psutil.Process, work: Callable[[], object]) -> Cost:
         family, tick = [root], 0
         while not done.wait(0.01):
             with contextlib.suppress(psutil.Error):
-                if is_command and (tick := tick + 1) % 20 == 0:  # listing them is slow
+                if is_command and (tick := tick + 1) % 50 == 0:  # listing them is slow
                     family = [root, *root.children(recursive=True)]
                 cpu.update({process.pid: sum(process.cpu_times()[:2]) for process in family})
                 peak = max(peak, sum(process.memory_info().rss for process in family))
