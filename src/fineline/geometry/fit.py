@@ -192,7 +192,8 @@ def _measure(
     `misses` gets each sample's distance in tolerances. `faults` gets a number for each span that is over 1 if a sample
     misses, or if so many are a little off that the span is plainly in the wrong place.
     """
-    worst = origin = 0.0
+    worst = origin = drift = 0.0
+    strictness = 0.3 if len(cubics) == 1 else 1.7 if sparse else 1.0  # a straight side is worth a little drift
     for edge in range(len(cubics)):
         span, peak, total = places[knots[edge + 1]] - origin, 0.0, 0.0
         x0, x1, x2, x3 = cubics[edge, 0, 0], cubics[edge, 1, 0], cubics[edge, 2, 0], cubics[edge, 3, 0]
@@ -206,7 +207,9 @@ def _measure(
             t = min(max(t + slide, 0.0), 1.0)
             nearer = (x - t * (x1 + t * (x2 + t * x3))) ** 2 + (y - t * (y1 + t * (y2 + t * y3))) ** 2
             misses[i] = math.sqrt(min(nearer, rx * rx + ry * ry)) / arc[i, 2]
-            peak, total = max(peak, misses[i]), total + max(misses[i] ** 2 - 0.04, 0.0)
+            # Along a long span, noise must not add up to a fault: only a drift to one side does.
+            drift += (0.2 if sparse else 1.0) * (math.copysign(misses[i], rx * vy - ry * vx) - drift)
+            peak, total = max(peak, misses[i]), total + max(strictness * drift * drift - 0.04, 0.0)
             if i and (sparse or misses[i] < 6):  # far from a winding curve, the nearest point says little
                 places[i] += span * min(max(1.6 * slide, -0.25), 0.25)
         faults[edge] = max(peak, math.sqrt(total / 1.5))

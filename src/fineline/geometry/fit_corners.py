@@ -120,7 +120,8 @@ def _sharpen(points: np.ndarray, closed: bool, unit: float, reach: float) -> tup
                 off = math.sqrt(max(px * px + py * py - along * along, 0.0))
                 fits &= off < min(0.1 * unit + 0.5 * rounding, 0.5 * reach) and not corners[j] and not gone[j]
             distance, radius = _rounding(points, i - skip, i + skip, x, y, turn, unit)
-            if fits and arm > 3 * unit and radius <= rounding and distance <= reach:
+            fits &= arm > 3 * unit and turn * arm > 22 * STRAY * unit  # more than short arms could hide of a curve
+            if fits and radius <= rounding and distance <= reach:
                 best, skipped, sharp[i, 0], sharp[i, 1] = min(left, right), skip, x, y
         for k in range(1, skipped):
             gone[i - k] = gone[(i + k) % count] = True

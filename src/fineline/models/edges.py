@@ -2,6 +2,7 @@
 
 import functools
 import queue
+from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -23,22 +24,22 @@ def locate_edges(strips: Sequence[np.ndarray], weights: Path = WEIGHTS) -> list[
 
     The work is done in the calling thread, and any number of threads may call at once.
     """
-    lengths = [len(rows) for rows in strips]
-    total, step = sum(lengths), TILE - 2 * HALO
-    tiles = max(-(-(total - 2 * HALO) // step), 1)
-    rows = np.concatenate([*strips, np.zeros((tiles * step + 2 * HALO - total, ROW), np.float32)])
-    answers = np.zeros((2, len(rows)))
+    stops = np.cumsum([len(rows) for rows in strips]).tolist()
+    firsts, step = [0, *stops[:-1]], TILE - 2 * HALO
+    answers, tile = np.zeros((2, stops[-1] + TILE)), np.zeros((1, TILE, ROW), np.float32)
     idle = _idle_networks(weights)
     try:
         network = idle.get_nowait()
     except queue.Empty:
         network = _compile(weights)
-    for first in range(0, tiles * step, step):
-        for answer, tile in zip(answers, network(rows=rows[None, first : first + TILE]), strict=True):
-            answer[first + HALO : first + HALO + step] = tile[0, HALO:-HALO]
+    for top in range(0, stops[-1] - 2 * HALO, step):  # the strips are read as if laid end to end
+        for index in range(bisect_right(stops, top), bisect_left(firsts, top + TILE)):
+            rows = strips[index][max(top - firsts[index], 0) : top + TILE - firsts[index]]
+            tile[0, max(firsts[index] - top, 0) :][: len(rows)] = rows
+        for answer, piece in zip(answers, network(rows=tile), strict=True):
+            answer[top + HALO : top + HALO + step] = piece[0, HALO:-HALO]
     idle.put(network)
-    stops = np.cumsum(lengths).tolist()
-    return [answers[:, stop - length : stop] for length, stop in zip(lengths, stops, strict=True)]
+    return [answers[:, first:stop] for first, stop in zip(firsts, stops, strict=True)]
 
 
 @functools.cache

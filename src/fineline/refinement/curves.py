@@ -56,13 +56,13 @@ def fit_shape(shape: Shape, tolerance: float = 0.6) -> Shape:
     outline = Outline([shape], flatness=tolerance / 8)
     chains = []
     for points, loop in outline.chains.lines():
-        line, corners = _subdivided(points, loop)
+        line, corners = _subdivided(points, loop, min(max(2.5 * tolerance, 0.1), 1.5))
         middles, directions, _ = sides_of(Chains.join([line], [loop]))
         normals = np.column_stack([directions[:, 1], -directions[:, 0]])
         clearances = nearest_hits(middles, normals, outline.chains, 2 * min(tolerance, 9))[0].min(1)
-        tolerances = np.minimum(0.8 * tolerance, np.maximum(0.4 * clearances, 0.3))
+        tolerances = np.minimum(0.75 * tolerance, np.maximum(0.4 * clearances, 0.3))
         chains.append(Samples(line, corners, tolerances, np.ones(len(line)), loop))
-    return outline.assemble(_fit_apart(chains, 1.0, tolerance, outline.size) if chains else [])[0]
+    return outline.assemble(_fit_apart(chains, 1.0, 0.6 * tolerance, outline.size) if chains else [])[0]
 
 
 def _fit_apart(chains: list[Samples], scale: float, reach: float, size: tuple[int, int]) -> list[Spline]:
@@ -87,8 +87,8 @@ def _fit_apart(chains: list[Samples], scale: float, reach: float, size: tuple[in
     return splines
 
 
-def _subdivided(line: np.ndarray, closed: bool) -> tuple[np.ndarray, np.ndarray]:
-    """`line` (N, 2) with no side over 1.5 px, and which of its points are turns beside a long, so drawn, side."""
+def _subdivided(line: np.ndarray, closed: bool, longest: float) -> tuple[np.ndarray, np.ndarray]:
+    """`line` (N, 2) with no side over `longest`, and which of its points are turns beside a long, so drawn, side."""
     sides = np.roll(line, -1, 0) - line
     line, sides = (
         rows[sides.any(1) | (np.arange(len(line)) == len(line) - 1) & (not closed)] for rows in (line, sides)
@@ -96,7 +96,7 @@ def _subdivided(line: np.ndarray, closed: bool) -> tuple[np.ndarray, np.ndarray]
     steps = sides @ (1, 1j)
     turns, lengths = np.abs(np.angle(steps * np.roll(steps, 1).conj())), np.abs(steps)
     corners = (turns > 0.5) & (np.maximum(lengths, np.roll(lengths, 1)) > 3)
-    counts = np.ceil(lengths / min(1.5, lengths.sum() / 8)).astype(int)
+    counts = np.ceil(lengths / min(longest, lengths.sum() / 8)).astype(int)
     if not closed:
         counts[-1], corners[[0, -1]] = 1, False
     owners = np.repeat(np.arange(len(line)), counts)

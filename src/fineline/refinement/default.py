@@ -51,10 +51,10 @@ def _locate(image: np.ndarray, outlines: list[Outline]) -> list[tuple[Located, f
     searches = {index: search(image, outline) for index, outline in enumerate(outlines) if len(outline.nodes)}
     strips = {index: next(steps) for index, steps in searches.items()}
     while strips:
-        for index, answer in zip(list(strips), locate_edges([strip.rows for strip in strips.values()]), strict=True):
+        for index, answer in zip(list(strips), locate_edges(list(strips.values())), strict=True):
+            del strips[index]
             try:
                 strips[index] = searches[index].send(answer)
             except StopIteration as end:
                 found[index] = end.value
-                del strips[index]
     return found

@@ -39,6 +39,8 @@ def move(strip: Strip, offsets: np.ndarray, errors: np.ndarray, nodes: np.ndarra
         if share is None or not len(crossed := crossings(chains)):
             break
         offsets[np.clip(kept[crossed, None] + np.arange(-1, 3), 0, len(offsets) - 1)] *= share
+        joints = nodes[np.searchsorted(starts, crossed, "right") - 1]  # a node drags the ends of all its chains along
+        offsets[np.column_stack([firsts[:-1], firsts[1:] - 1])[np.isin(nodes, joints[joints >= 0])]] *= share
     return Located(chains, errors[kept], clearances[kept])
 
 

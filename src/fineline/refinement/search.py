@@ -28,8 +28,8 @@ PLAIN_SIZE = 640
 SMALL_AREA = 1000
 """An object of fewer pixels is searched down to a scale of a half."""
 
-Search = Generator[Strip, np.ndarray, tuple[Located, float]]
-"""Yields strips, is sent the edge locator's answer (2, M) to each, and returns the edge and its scale."""
+Search = Generator[np.ndarray, np.ndarray, tuple[Located, float]]
+"""Yields strips' rows, is sent the edge locator's answer (2, M) to each, and returns the edge and its scale."""
 
 
 def search(image: np.ndarray, outline: Outline) -> Search:
@@ -41,8 +41,7 @@ def search(image: np.ndarray, outline: Outline) -> Search:
     leeway = 0.3 + 0.15 * thickness  # a doubtful move does the more harm, the thinner the object
     moved = np.zeros(len(chains.closed), bool)
     while True:
-        strip = unroll(image, chains, scale, WIDE, DISTRUST)
-        offsets, errors = (yield strip)[:, strip.row_of] * scale
+        strip, offsets, errors = yield from _look(image, chains, scale, WIDE, DISTRUST)
         roughness, counts = _roughness(strip, offsets)
         take = moved | (roughness > (ROUGH if scale == finest else ROUGH_WHEN_COARSE))
         take &= (counts > 8) | (scale <= 1)  # a coarse pass cannot make out a small ring
@@ -53,12 +52,20 @@ def search(image: np.ndarray, outline: Outline) -> Search:
         if scale == finest:
             break
         scale /= 2
-    strip = unroll(image, chains, scale, CLOSE, DISTRUST if moved.any() else 0.0)
-    offsets, errors = (yield strip)[:, strip.row_of] * scale
+    strip, offsets, errors = yield from _look(image, chains, scale, CLOSE, DISTRUST if moved.any() else 0.0)
     # A chain that lies on the edge nearly everywhere is probably right in the other places too.
     leeways = np.minimum(leeway, np.where(moved, np.inf, 0.55 + 4 * np.maximum(roughness - 0.3, 0)))
     offsets = _restrained(strip, offsets, errors, np.repeat(leeways, np.diff(strip.coarse.chains.starts)))
     return move(strip, offsets, errors, outline.nodes, outline.size), scale
+
+
+def _look(
+    image: np.ndarray, chains: Chains, scale: float, spacing: float, distrust: float
+) -> Generator[np.ndarray, np.ndarray, tuple[Strip, np.ndarray, np.ndarray]]:
+    """One pass: the strip, without its bulky rows, and each sample's offset and expected error in pixels."""
+    strip = unroll(image, chains, scale, spacing, distrust)
+    offsets, errors = (yield strip.rows)[:, strip.row_of] * scale
+    return strip._replace(rows=np.empty(0)), offsets, errors
 
 
 def _first_scale(outline: Outline, thickness: float, finest: float) -> float:
