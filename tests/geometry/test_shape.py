@@ -154,6 +154,14 @@ def test_polygons_are_a_union():
     assert apart.rings == (Ring.from_polygon(square(0, 4.2)), Ring.from_polygon(square(5.3, 15)))
 
 
+@pytest.mark.parametrize("seed", range(20))
+def test_random_polygons_cover_what_any_of_them_covers(seed):
+    random = np.random.default_rng(seed)
+    polygons = random.uniform(0, 12, (3, 5, 2)) + random.uniform(0, 28, (3, 1, 2))
+    expected = np.any([Shape.from_polygons([polygon], 40, 40).mask() for polygon in polygons], axis=0)
+    np.testing.assert_array_equal(Shape.from_polygons(polygons, 40, 40).mask(), expected)
+
+
 def test_degenerate_polygons_are_nothing():
     assert not Shape.from_polygons([[], [(1, 1)], [(1, 1), (5, 5)], [(1, 1)] * 4, [(1, 1), (5, 5), (1, 1)]], 9, 9)
 

@@ -79,9 +79,10 @@ def match_shapes(predicted: Sequence[Shape], truths: Sequence[Shape]) -> list[tu
         return [(0, 0)]
     from scipy.optimize import linear_sum_assignment
 
-    ious = np.array([[shape.iou(truth) for truth in truths] for shape in predicted]).reshape(
-        len(predicted), len(truths)
-    )
+    a, b = (np.array([shape.bounds for shape in side]).reshape(-1, 4) for side in (predicted, truths))
+    ious = np.zeros((len(a), len(b)))
+    for row, column in np.argwhere(((a[:, None, :2] < b[:, 2:]) & (b[:, :2] < a[:, None, 2:])).all(axis=2)).tolist():
+        ious[row, column] = predicted[row].iou(truths[column])
     pairs = np.transpose(linear_sum_assignment(ious, maximize=True)).tolist()
     return [(row, column) for row, column in pairs if ious[row, column] > 0]
 

@@ -54,6 +54,11 @@ class Polygons(NamedTuple):
         # Complex numbers sort by row and then by x. Each earlier row adds an even number of crossings.
         return np.searchsorted(rows + 1j * xs, level_of + 1j * points[:, 0], side="right") % 2 == 1
 
+    def are_apart(self, groups: np.ndarray, y: int, height: int) -> bool:
+        """Whether on `height` pixel rows from `y` each of the polygons' `groups` (R,) ends before another begins."""
+        _, _, crossed = self._crossings(np.arange(height) + (y + 0.5))
+        return bool((groups[crossed[::2]] == groups[crossed[1::2]]).all())
+
     def parents(self) -> np.ndarray:
         """For each polygon, the index (R,) of the innermost other polygon around it, or −1."""
         heights = np.abs(self.vertices[self.successors(), 1] - self.vertices[:, 1])

@@ -102,13 +102,16 @@ class Shape:
         if len(pieces) < 2:
             return whole
         left, top, columns, rows = whole._window()
+        piece_of = np.repeat(np.arange(len(pieces)), [len(piece.rings) for piece in pieces])
+        if whole._outline.are_apart(piece_of, top, rows):
+            return whole
         union, field = np.zeros((rows, columns), bool), np.zeros((rows, columns), np.float32)
         painted = 0
         for piece in pieces:
             crop, x, y = piece.crop()
             union[y - top :, x - left :][: crop.shape[0], : crop.shape[1]] |= crop
             painted += int(np.count_nonzero(crop))
-        if painted == np.count_nonzero(union):
+        if painted == np.count_nonzero(union):  # they only touch
             return whole
         for piece in pieces:
             alpha, x, y = piece.alpha_crop()
