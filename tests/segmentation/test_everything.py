@@ -21,7 +21,7 @@ def test_it_finds_the_cup_the_coffee_and_the_spoon(scene, shapes):
 def test_shapes_are_scored_in_a_stable_order_without_duplicates(scene, shapes):
     scores = [shape.score for shape in shapes]
     assert scores == sorted(scores, reverse=True)
-    assert 3 <= len(shapes) <= 100
+    assert 3 <= len(shapes) <= 150
     assert scene.everything() == shapes
     assert max(a.iou(b) for a, b in itertools.combinations(shapes, 2)) < 0.9
 

@@ -14,11 +14,15 @@ from fineline.segmentation.detail import without_specks
 from fineline.segmentation.view import GRID, View
 
 CELLS = 64
-PROPOSALS, MOST_CLICKS, MOST_SHAPES = 170, 16, 100
-LEAST_QUALITY, LEAST_SCORE, LEAST_STABILITY = 0.15, 0.7, 0.8
-PROPOSAL_OVERLAP, SHAPE_OVERLAP = 0.65, 0.8
-WINDOW_BATCHES = {144: 16, 400: 8, 1024: 2}
+PROPOSALS, LEAST_QUALITY, PROPOSAL_OVERLAP = 170, 0.15, 0.65
+MOST_SHAPES, LEAST_SCORE, SHAPE_OVERLAP = 150, 0.5, 0.8
+LEAST_AREA = 16
+"""Of the 256×256 logits. What is smaller is a glint or a crumb."""
+WINDOW_BATCHES = {144: 16, 400: 8, 1024: 2, 4096: 1}
 """The few sizes, in cells, that a window is filled up to, and how many such windows are decoded at once."""
+LEAST_SURE_WINDOW, LEAST_SURE_WHOLE = 0.45, 0.75
+"""Expected IoU times stability. A small mask's soft edge lowers both, so a window is held to less."""
+CLICKS = 6
 
 _SCATTERED = np.random.default_rng(0).permutation(CELLS * CELLS)
 
@@ -51,15 +55,16 @@ def _click(view: View, networks: SamNetworks, point: np.ndarray) -> Iterator[Fou
         points=np.array([[point, point]], np.float32),
         kinds=np.array([[Token.POSITIVE_CLICK, Token.END]]),
     )
-    for reading in 1 + np.flatnonzero(scores[1:] > LEAST_SCORE):
+    for reading in 1 + np.flatnonzero(scores[1:] > 0.7):
         picture = _as_picture(logits[..., reading], CELLS, CELLS)
-        if (stability := _stability(picture)) > LEAST_STABILITY:
+        if (stability := _stability(picture)) > 0.85:
             yield Found(picture, float(scores[reading]) * stability)
 
 
 def as_shapes(found: list[Found], view: View) -> list[Shape]:
     """The outlines of `found`, best first, without those that repeat a better one."""
-    found = sorted(found, key=lambda one: -one.score)
+    found = [one for one in found if one.score > LEAST_SCORE and np.count_nonzero(one.logits > 0) >= LEAST_AREA]
+    found.sort(key=lambda one: -one.score)
     masks = np.array([one.logits > 0 for one in found], bool).reshape(len(found), GRID * GRID)
     size = view.frame[2:]
     step = np.array(size) / GRID
@@ -108,8 +113,8 @@ def _outline_proposals(
     lows, highs = (np.rint(x).astype(int).clip(0, CELLS) for x in (boxes[:, 0] - margins, boxes[:, 1] + margins))
     classes = np.searchsorted(list(WINDOW_BATCHES), (highs - lows).prod(1))
     prompts = np.concatenate([boxes, points[:, None], points[:, None]], 1).astype(np.float32) / CELLS
-    # A box would hold a large object to the head's rough guess, and its window would save nothing.
-    for point in points[classes == len(WINDOW_BATCHES)][:MOST_CLICKS]:
+    # A box holds an object to the head's guess, which is roughest for the largest. The best of those get a click too.
+    for point in points[classes == len(WINDOW_BATCHES) - 1][:CLICKS]:
         yield from _click(view, networks, point / CELLS)
     for number, (count, batch) in enumerate(WINDOW_BATCHES.items()):
         members = np.flatnonzero(classes == number)
@@ -124,10 +129,12 @@ def _outline_proposals(
             for index, cells, score in zip(group, logits[..., 0], scores[:, 0], strict=True):
                 (x0, y0), (x1, y1) = lows[index], highs[index]
                 window = _as_picture(cells, x1 - x0, y1 - y0)
-                if score > LEAST_SCORE and (stability := _stability(window)) > LEAST_STABILITY:
+                if (sure := score * _stability(window)) > (
+                    LEAST_SURE_WHOLE if count == CELLS**2 else LEAST_SURE_WINDOW
+                ):
                     picture = np.full((GRID, GRID), -CERTAIN, np.float32)
                     picture[4 * y0 : 4 * y1, 4 * x0 : 4 * x1] = window
-                    yield Found(picture, float(np.sqrt(score * stability * quality[index])))
+                    yield Found(picture, float(np.sqrt(sure * quality[index])))
 
 
 def _window(low: np.ndarray, high: np.ndarray, count: int) -> np.ndarray:
