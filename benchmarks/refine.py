@@ -6,6 +6,7 @@ DIR holds berkeley/, duts-val/ and thin/ (each with images/, masks/ and rough/KI
 """
 
 import argparse
+import contextlib
 import json
 import resource
 import sys
@@ -114,7 +115,8 @@ def speed(folder):
 
     coco = COCO()
     coco.dataset = json.loads((folder / "annotations" / "instances_val2017.json").read_bytes())
-    coco.createIndex()
+    with contextlib.redirect_stdout(None):
+        coco.createIndex()
     jobs = [
         (fl.read_image(folder / "val2017" / coco.imgs[key]["file_name"]), [coco.annToMask(a) > 0 for a in annotations])
         for key, annotations in coco.imgToAnns.items()

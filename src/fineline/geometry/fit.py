@@ -212,7 +212,7 @@ def _measure(
             peak, total = max(peak, misses[i]), total + max(strictness * drift * drift - 0.04, 0.0)
             if i and (sparse or misses[i] < 6):  # far from a winding curve, the nearest point says little
                 places[i] += span * min(max(1.6 * slide, -0.25), 0.25)
-        faults[edge] = max(peak, math.sqrt(total / 1.5))
+        faults[edge] = max(peak, math.sqrt(total / max(1.5, 0.05 * (knots[edge + 1] - knots[edge]))))
         worst, origin = max(worst, faults[edge]), origin + span
     for i in range(1, len(places)):  # in order, and leaving no stretch of the curve without a sample to hold it
         chord = lengths[i] - lengths[i - 1]

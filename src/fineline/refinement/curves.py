@@ -37,7 +37,7 @@ def fit_located(located: Located, scale: float, size: tuple[int, int], tolerance
     Without a `tolerance`, the curve keeps the closer to a point the surer the edge locator was of it.
     """
     (points, starts, closed), errors, clearances = located
-    slack = np.minimum(0.4 * scale + 0.85 * errors, 0.9 * scale) if tolerance is None else tolerance
+    slack = np.minimum(0.4 * scale + errors, scale) if tolerance is None else tolerance
     tolerances = np.minimum(slack, np.maximum(0.4 * clearances, 0.3 * scale))  # thin parts keep their width
     weights = 1 / (1 + errors / (0.3 * scale)) ** 2
     chains = [

@@ -1,5 +1,6 @@
 """The default refinement: a coarse curve, the edge locator's evidence along it, and an adaptive fit."""
 
+import heapq
 from collections.abc import Sequence
 
 import numpy as np
@@ -12,7 +13,7 @@ from fineline.refinement.outlines import Outline
 from fineline.refinement.search import search
 from fineline.refinement.stages import map_threads
 
-BATCH = 4000
+BATCH = 6000
 """The pixels of outline that go through the edge locator together."""
 
 
@@ -20,15 +21,7 @@ def refine_default(
     image: np.ndarray, shapes: Sequence[Shape], *, tolerance: float | None = None, threads: int | None = None
 ) -> list[Shape]:
     """`shapes` moved onto the edges of `image` (H, W, 3) uint8."""
-    groups = neighbourhoods(shapes)
-    batches: list[list[list[int]]] = [[]]
-    load = 0.0
-    for group in groups:
-        if load > BATCH:
-            batches.append([])
-            load = 0.0
-        batches[-1].append(group)
-        load += sum(2 * (x1 - x0 + y1 - y0) for x0, y0, x1, y1 in (shapes[index].bounds for index in group))
+    batches = _batches(shapes, neighbourhoods(shapes))
 
     def refine_batch(batch: list[list[int]]) -> list[Shape]:
         outlines = [Outline([shapes[index] for index in group]) for group in batch]
@@ -39,8 +32,26 @@ def refine_default(
         ]
 
     results = (shape for batch in map_threads(refine_batch, batches, threads) for shape in batch)
-    refined = dict(zip((index for group in groups for index in group), results, strict=True))
+    refined = dict(zip((index for batch in batches for group in batch for index in group), results, strict=True))
     return [refined[index] for index in range(len(shapes))]
+
+
+def _batches(shapes: Sequence[Shape], groups: list[list[int]]) -> list[list[list[int]]]:
+    """`groups` dealt into batches of even load. Any but a small job makes two, so that it can use a second core.
+
+    The network's last digits depend on a row's place in its batch, so batches must not depend on the thread count.
+    """
+    sizes = [2 * (x1 - x0 + y1 - y0) for x0, y0, x1, y1 in (shape.bounds for shape in shapes)]
+    loads = [sum(sizes[index] + 50 * len(shapes[index].rings) for index in group) for group in groups]
+    total = sum(loads)
+    count = min(max(round(total / BATCH), 2 if total > BATCH / 4 else 1), len(groups))
+    batches: list[list[list[int]]] = [[] for _ in range(count)]
+    lightest = [(0.0, index) for index in range(count)]
+    for load, group in sorted(zip(loads, groups, strict=True), reverse=True):
+        carried, index = lightest[0]
+        batches[index].append(group)
+        heapq.heapreplace(lightest, (carried + load, index))
+    return batches
 
 
 def _locate(image: np.ndarray, outlines: list[Outline]) -> list[tuple[Located, float] | None]:

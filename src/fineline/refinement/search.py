@@ -10,7 +10,7 @@ from fineline.refinement.moves import Located, move
 from fineline.refinement.outlines import Outline
 from fineline.refinement.strips import Strip, unroll
 
-WIDE, CLOSE = 2.0, 1.5
+WIDE, CLOSE = 2.4, 1.5
 """The spacing of samples, in units of the scale, while closing in on the edge and in the last pass."""
 
 ROUGH, ROUGH_WHEN_COARSE = 0.5, 0.7
@@ -41,7 +41,7 @@ def search(image: np.ndarray, outline: Outline) -> Search:
     leeway = 0.3 + 0.15 * thickness  # a doubtful move does the more harm, the thinner the object
     moved = np.zeros(len(chains.closed), bool)
     while True:
-        strip, offsets, errors = yield from _look(image, chains, scale, WIDE, DISTRUST)
+        strip, offsets, errors = yield from _look(image, chains, scale, WIDE, DISTRUST / 2)
         roughness, counts = _roughness(strip, offsets)
         take = moved | (roughness > (ROUGH if scale == finest else ROUGH_WHEN_COARSE))
         take &= (counts > 8) | (scale <= 1)  # a coarse pass cannot make out a small ring
