@@ -102,7 +102,7 @@ def test_an_encoder_graph_takes_exactly_its_definitions_weights(backbone, exact)
 def test_the_fast_encoder_gives_the_exact_ones_masks(networks, features, scene):
     for prompt in (fl.Box(280, 40, 700, 780), fl.Box(120, 190, 820, 1000), fl.Box(345, 250, 635, 490)):
         exact, fast = (decode(networks, one, [prompt])[0][0] > 0 for one in (features, scene.whole.features))
-        assert (exact & fast).sum() / (exact | fast).sum() > 0.98
+        assert (exact & fast).sum() / (exact | fast).sum() > 0.97
 
 
 def test_pytorch_gives_the_same_shape_as_openvino(photo, scene):

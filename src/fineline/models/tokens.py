@@ -31,6 +31,8 @@ class Token(IntEnum):
 def points_along(mark: Mark, fractions: np.ndarray) -> np.ndarray:
     """The points (N, 2) at these `fractions` of the mark's length."""
     points = np.array(mark.points, float)
+    if len(points) == 1:
+        return points.repeat(len(fractions), 0)
     reached = np.append(0, np.linalg.norm(np.diff(points, axis=0), axis=1).cumsum())
     return np.stack([np.interp(fractions * reached[-1], reached, axis) for axis in points.T], 1)
 

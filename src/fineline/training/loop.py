@@ -137,8 +137,9 @@ def optimise(
             figures[name].append(value.detach())
         done, seconds = done + 1, time.monotonic() - began
         if seconds - saved > min(SAVE_EVERY_SECONDS, 60 * plan.minutes / 10):
-            means = ", ".join(f"{name} {torch.stack(values).nanmean():.3f}" for name, values in figures.items())
-            report(f"{progress:.0%}, step {done}: {means}")
+            means = {name: float(torch.stack(values).nanmean()) for name, values in figures.items()}
+            shown = ", ".join(f"{name} {mean:.3f}" for name, mean in means.items() if not math.isnan(mean))
+            report(f"{progress:.0%}, step {done}: {shown}")
             save()
             saved, figures = seconds, defaultdict(list)
     save()
