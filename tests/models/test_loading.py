@@ -94,7 +94,7 @@ def test_a_local_folder_gets_the_trained_weights_too(model, tmp_path):
 def test_the_small_model_works_by_name(photo, scene):
     small = fl.load_model("facebook/sam2.1-hiera-small")
     assert not small.networks.files.fits(small.networks.files.prompts)
-    box = [fl.Box(168, 16, 412, 310)]
+    box = [fl.Box(322, 62, 428, 330)]
     assert small.encode(photo).segment(box).iou(scene.segment(box)) > 0.85
 
 

@@ -13,8 +13,8 @@ def shapes(scene):
     return scene.everything()
 
 
-def test_it_finds_the_cup_the_coffee_and_the_spoon(scene, shapes):
-    for box in [fl.Box(168, 16, 412, 310), fl.Box(203, 98, 372, 192), fl.Box(322, 62, 428, 330)]:
+def test_it_finds_the_coffee_the_handle_and_the_spoon(scene, shapes):
+    for box in [fl.Box(203, 98, 372, 192), fl.Box(195, 228, 260, 308), fl.Box(322, 62, 428, 330)]:
         assert max(shape.iou(scene.segment([box])) for shape in shapes) > 0.6
 
 

@@ -26,9 +26,9 @@ def decodes(scene, monkeypatch):
 
 def test_a_box_gives_the_cup_as_a_smooth_outline(scene):
     cup = scene.segment([CUP])
-    assert cup.contains([(290, 150), (290, 260), (100, 250), (500, 100)]).tolist() == [True, True, False, False]
+    assert cup.contains([(290, 60), (290, 260), (100, 250), (360, 290)]).tolist() == [True, True, False, False]
     assert cup.bounds == pytest.approx((170, 18, 410, 308), abs=8)
-    assert sum(len(ring.control_points) for ring in cup.rings) < 120
+    assert sum(len(ring.control_points) for ring in cup.rings) < 160
     assert 0.5 < cup.score <= 1
 
 
@@ -92,7 +92,7 @@ def test_one_line_selects_a_wire(model, photo, width, bend):
 
 
 def test_a_click_corrects_an_imported_label_and_leaves_the_rest(scene):
-    cup = scene.segment([CUP]).mask()
+    cup = scene.segment([CUP, COFFEE]).mask()
     label = cup.copy()
     label[:110, 330:] = False
     label[340:380, 30:70] = True

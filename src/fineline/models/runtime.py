@@ -27,9 +27,9 @@ _core = ov.Core()
 
 
 def precision() -> str:
-    """`bf16` where the CPU computes in bfloat16 and `f32` elsewhere, unless `FINELINE_PRECISION` says which."""
+    """`bf16` where the CPU computes in bfloat16, unless `FINELINE_PRECISION` is `f32`; and `f32` elsewhere."""
     native = "bf16" if "BF16" in _core.get_property("CPU", "OPTIMIZATION_CAPABILITIES") else "f32"
-    return os.environ.get("FINELINE_PRECISION", native)
+    return "f32" if os.environ.get("FINELINE_PRECISION") == "f32" else native
 
 
 def read_graph(path: Path) -> ov.Model:

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from fineline.geometry import Shape
+from fineline.geometry import Click, Prompt, Shape
 from fineline.models.networks import PROPOSAL_WEIGHTS, SamNetworks
-from fineline.models.tokens import CERTAIN, Token
+from fineline.models.tokens import CERTAIN, Token, as_tokens
 from fineline.segmentation.detail import without_specks
 from fineline.segmentation.view import GRID, View
 
@@ -47,18 +47,22 @@ def click_grid(view: View, networks: SamNetworks, side: int) -> Iterator[Found]:
         yield from _click(view, networks, (np.array([column, row]) + 0.5) / side)
 
 
+def decode_as_published(view: View, networks: SamNetworks, prompt: Prompt) -> tuple[np.ndarray, np.ndarray]:
+    """SAM's own four masks (4, 256, 256) for one prompt, and their expected IoU."""
+    points, kinds = as_tokens([prompt], view.frame)
+    every_cell = np.arange(CELLS * CELLS)[None]
+    (logits,), (scores,) = networks["windows"](
+        **view.features, cells=every_cell, points=points[None], kinds=kinds[None]
+    )
+    return np.array([_as_picture(mask, CELLS, CELLS) for mask in logits.transpose(2, 0, 1)]), scores
+
+
 def _click(view: View, networks: SamNetworks, point: np.ndarray) -> Iterator[Found]:
     """The readings of a click that pass SAM's own tests. `point` is in fractions of the view."""
-    (logits,), (scores,) = networks["windows"](
-        **view.features,
-        cells=np.arange(CELLS * CELLS)[None],
-        points=np.array([[point, point]], np.float32),
-        kinds=np.array([[Token.POSITIVE_CLICK, Token.END]]),
-    )
+    pictures, scores = decode_as_published(view, networks, Click(*point * view.frame[2:]))
     for reading in 1 + np.flatnonzero(scores[1:] > 0.7):
-        picture = _as_picture(logits[..., reading], CELLS, CELLS)
-        if (stability := _stability(picture)) > 0.85:
-            yield Found(picture, float(scores[reading]) * stability)
+        if (stability := _stability(pictures[reading])) > 0.85:
+            yield Found(pictures[reading], float(scores[reading]) * stability)
 
 
 def as_shapes(found: list[Found], view: View) -> list[Shape]:

@@ -8,14 +8,14 @@ from typing import Any, NamedTuple, TypeVar
 import cv2
 import numpy as np
 
-from fineline.geometry import Prompt, Shape
+from fineline.geometry import Box, Prompt, Shape
 from fineline.models import Network
 from fineline.models.networks import SamNetworks
 from fineline.models.tokens import CERTAIN, as_segments, as_tokens, is_ambiguous
 from fineline.refinement.curves import fit_shape
 from fineline.segmentation.correction import keep_untouched, obey
 from fineline.segmentation.detail import USUAL_SIDE, detailed_outline
-from fineline.segmentation.everything import find_all
+from fineline.segmentation.everything import decode_as_published, find_all
 from fineline.segmentation.scene import Model, Scene
 from fineline.segmentation.view import GRID, Frame, View, resample
 
@@ -127,6 +127,9 @@ class SamScene(Scene):
         points = np.concatenate([prompt.points for prompt in prompts])
         stays = last and last.frame.holds(points.min(0), points.max(0), whole) and self._may_look(last.frame)
         frame = last.frame if last and stays else whole
+        if last is None and isinstance(prompts[0], Box) and not self.networks.files.as_published:
+            # SAM's own decoder keeps to a box better than the adapted one, which then only has to polish its answer.
+            last = Step(frame, decode_as_published(self.whole, self.networks, prompts[0])[0][0])
         step, context, score = self._decode(frame, prompts, last, rank)
 
         x, y, width, height = cv2.boundingRect((step.logits > 0).view(np.uint8))
