@@ -68,7 +68,7 @@ def _thin(cells: np.ndarray, alive: np.ndarray, stride: int, removable: np.ndarr
     while idle < 2:
         kept = removed = 0
         for cell in alive[:count]:
-            code = 0
+            code = np.int64(0)
             for bit in range(8):
                 code |= np.int64(cells[cell + around[bit]]) << bit
             if removable[half, code]:

@@ -124,7 +124,8 @@ def edges_table(setup: Setup) -> list[Row]:
 
 def ablation_table(setup: Setup) -> list[Row]:
     """The paper's figure 10: on PASCAL VOC, the curve after stage 1, the polygon after stage 3, and all four stages."""
-    cases, scores = _regions(setup, "voc/JPEGImages", "voc/SegmentationClass"), defaultdict(list)
+    cases = _regions(setup, "voc/JPEGImages", "voc/SegmentationClass")
+    scores: dict[tuple[str, str], list[MaskScores]] = defaultdict(list)
     for photo, truths in setup.each("voc", cases):
         image = read_image(photo)
         found, matched = _found_objects(setup, photo, image, truths)

@@ -45,12 +45,10 @@ def score_shape(
     window = _window_around(*filled)
     scored = ~void.mask_in(*window) if void else True
     outlines = (max(shape.rings, key=lambda ring: ring.area).polygon(CURVE_TOLERANCE) for shape in (predicted, truth))
-    return MaskScores(
-        *overlap_scores(*(shape.mask_in(*window) & scored for shape in filled)),
-        frechet_distance(*outlines),
-        *smoothness(predicted),
-        sum(len(ring.control_points) for ring in predicted.rings),
-    )
+    found, wanted = (shape.mask_in(*window) & scored for shape in filled)
+    curvature, variance = smoothness(predicted)
+    points = sum(len(ring.control_points) for ring in predicted.rings)
+    return MaskScores(*overlap_scores(found, wanted), frechet_distance(*outlines), curvature, variance, points)
 
 
 def overlap_scores(predicted: np.ndarray, truth: np.ndarray) -> tuple[float, float, float]:
@@ -58,8 +56,7 @@ def overlap_scores(predicted: np.ndarray, truth: np.ndarray) -> tuple[float, flo
     square, cross = np.ones((2 * BAND + 1,) * 2, np.uint8), cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))
     bands, edges = ([_rim(mask, kernel) for mask in (predicted, truth)] for kernel in (square, cross))
     precision, recall = (
-        np.count_nonzero(own & cv2.dilate(other.view(np.uint8), cross)) / max(np.count_nonzero(own), 1)
-        for own, other in (edges, edges[::-1])
+        _share(own & cv2.dilate(other.view(np.uint8), cross), own) for own, other in (edges, edges[::-1])
     )
     return _iou(predicted, truth), _iou(*bands), float(2 * precision * recall / max(precision + recall, 1e-12))
 
@@ -106,4 +103,8 @@ def _rim(mask: np.ndarray, kernel: np.ndarray) -> np.ndarray:
 
 
 def _iou(a: np.ndarray, b: np.ndarray) -> float:
-    return float(np.count_nonzero(a & b) / max(np.count_nonzero(a | b), 1))
+    return _share(a & b, a | b)
+
+
+def _share(part: np.ndarray, whole: np.ndarray) -> float:
+    return int(np.count_nonzero(part)) / max(int(np.count_nonzero(whole)), 1)
