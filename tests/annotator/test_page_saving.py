@@ -13,7 +13,8 @@ from fineline.formats import native
 
 def draw_triangle(tab, x):
     tab.press("p")
-    for point in [(x, 20), (x + 40, 20), (x + 20, 60)]:
+    # Well inside the photo, which moves if the banner about a failed save appears between two clicks.
+    for point in [(x + 60, 150), (x + 100, 150), (x + 80, 260)]:
         tab.click(*point)
     tab.press("Enter")
 

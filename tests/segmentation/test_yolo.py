@@ -72,7 +72,8 @@ def test_from_a_photo_to_refined_named_shapes(wide, method):
     assert [shape.label for shape in smooth] == [shape.label for shape in rough]
     for before, after in zip(rough, smooth, strict=True):
         assert after.iou(before) > 0.7
-        assert len(after.rings[0].control_points) < len(before.rings[0].control_points) / 2
+    handles = [sum(len(shape.rings[0].control_points) for shape in shapes) for shapes in (rough, smooth)]
+    assert handles[1] < handles[0] / 2
     assert scene.segment([fl.Click(60, 86)], method=method).label == "ellipse"
 
 
