@@ -7,6 +7,8 @@ import pytest
 import fineline as fl
 from fineline.evaluation.figures import distances, ellipse, figure, on_grid, photograph, rectangle, star
 from fineline.evaluation.masks import overlap_scores
+from fineline.models.edges import TILE, TILES_A_JOB
+from fineline.models.edges_layout import HALO
 from fineline.refinement.chains import Chains
 from fineline.refinement.curves import fit_shape
 from fineline.refinement.rays import crossings
@@ -82,6 +84,13 @@ def test_any_mask_keeps_its_parts_and_nothing_crosses(photo, seed, wavelength):
 def test_the_result_does_not_depend_on_the_threads(photo):
     masks = [blobs(seed) > 0 for seed in range(6)]
     assert fl.refine(photo, masks, threads=1) == fl.refine(photo, masks, threads=3)
+
+
+def test_threads_that_share_one_huge_outline_change_nothing(photo):
+    speckle = (np.indices(photo.shape[:2]) % 20 < 6).all(axis=0)
+    (alone,), (shared,) = (fl.refine(photo, speckle, threads=threads) for threads in (1, 3))
+    assert len(alone.rings) * 2 * HALO > TILES_A_JOB * TILE  # so the locator's work was split
+    assert alone == shared
 
 
 @pytest.mark.parametrize("tolerance", [0.2, 0.6, 2])

@@ -79,10 +79,15 @@ class Polygons(NamedTuple):
 
 
 def split_at_bridges(polygon: np.ndarray) -> list[np.ndarray]:
-    """The loops (K, 2) that are left of `polygon` (M, 2) without the sides that it walks both out and back."""
-    walk = [(x, y) for x, y in polygon.tolist()]
+    """The loops (K, 2) that are left of `polygon` (M, 2) without the sides that it walks both out and back.
+
+    `polygon` is contiguous float64.
+    """
+    walk: list[complex] = polygon.view(complex).ravel().tolist()
+    if len(set(walk)) == len(walk) >= 3:
+        return [polygon]
     loops, path = [], walk[:1]
-    open_sides: dict[tuple[tuple[float, float], ...], int] = {}
+    open_sides: dict[tuple[complex, complex], int] = {}
     for point in walk[1:] + walk[:1]:
         if point == path[-1]:
             continue
@@ -93,7 +98,7 @@ def split_at_bridges(polygon: np.ndarray) -> list[np.ndarray]:
         else:
             open_sides[path[-1], point] = len(path) - 1
             path.append(point)
-    return [np.array(loop) for loop in [path[:-1], *loops] if len(loop) >= 3]
+    return [np.array(loop).view(float).reshape(-1, 2) for loop in [path[:-1], *loops] if len(loop) >= 3]
 
 
 @njit(cache=True, nogil=True)

@@ -5,6 +5,7 @@ import operator
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import accumulate, chain, pairwise
 from typing import Any, Self
 
 import numpy as np
@@ -97,14 +98,16 @@ class Shape:
         A side that is walked both out and back is a bridge, and what it leads to becomes a hole or a part again.
         Vertices are kept exactly unless the polygons overlap, in which case their union is traced.
         """
-        pieces = [cls(_nested(split_at_bridges(as_points(p, "a polygon's vertices"))), width, height) for p in polygons]
-        whole = cls((ring for piece in pieces for ring in piece.rings), width, height)
-        if len(pieces) < 2:
+        groups = [split_at_bridges(as_points(polygon, "a polygon's vertices")) for polygon in polygons]
+        holes = np.array([is_hole for loops in groups for is_hole in _are_holes(loops)], bool)
+        whole = cls(polygon_rings(*Polygons.join([*chain(*groups)]), holes), width, height)
+        if len(groups) < 2:
             return whole
         left, top, columns, rows = whole._window()
-        piece_of = np.repeat(np.arange(len(pieces)), [len(piece.rings) for piece in pieces])
-        if whole._outline.are_apart(piece_of, top, rows):
+        counts = [len(loops) for loops in groups]
+        if whole._outline.are_apart(np.repeat(np.arange(len(groups)), counts), top, rows):
             return whole
+        pieces = [cls(whole.rings[a:b], width, height) for a, b in pairwise(accumulate(counts, initial=0))]
         union, field = np.zeros((rows, columns), bool), np.zeros((rows, columns), np.float32)
         painted = 0
         for piece in pieces:
@@ -251,13 +254,11 @@ def _as_plane(values: ArrayLike, what: str) -> np.ndarray:
     return plane
 
 
-def _nested(loops: list[np.ndarray]) -> tuple[Ring, ...]:
-    """Rings for `loops`: those inside an odd number of others are holes."""
-    polygons = Polygons.join(loops)
-    holes = np.zeros(len(loops), bool)
+def _are_holes(loops: list[np.ndarray]) -> list[bool]:
+    """Whether each of `loops` lies inside an odd number of others."""
+    holes = [False] * len(loops)
     if len(loops) > 1:
-        parents = polygons.parents()
-        sizes = np.array([np.ptp(loop, axis=0).sum() for loop in loops])
-        for index in np.argsort(-sizes):
+        parents = Polygons.join(loops).parents().tolist()
+        for index in np.argsort([-np.ptp(loop, axis=0).sum() for loop in loops]).tolist():
             holes[index] = parents[index] >= 0 and not holes[parents[index]]
-    return polygon_rings(*polygons, holes)
+    return holes

@@ -3,7 +3,8 @@
 import functools
 import queue
 from bisect import bisect_left, bisect_right
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -18,28 +19,44 @@ WEIGHTS = Path(__file__).with_name("weights") / "edges.safetensors"
 TILE = 384
 """The rows in one call. OpenVINO prepares each new length afresh, which costs far more than the padding does."""
 
+TILES_A_JOB = 24
 
-def locate_edges(strips: Sequence[np.ndarray], weights: Path = WEIGHTS) -> list[np.ndarray]:
+Mapper = Callable[[Callable[[range], None], Sequence[range]], Iterable[None]]
+
+
+def locate_edges(strips: Sequence[np.ndarray], weights: Path = WEIGHTS, mapper: Mapper = map) -> list[np.ndarray]:
     """For each strip's rows (N, ROW) float32, with N even: the edge's offset and its expected error, as (2, N).
 
-    The work is done in the calling thread, and any number of threads may call at once.
+    Any number of threads may call at once. A `mapper` may spread the work over more, which does not change the result.
     """
     stops = np.cumsum([len(rows) for rows in strips]).tolist()
     firsts, step = [0, *stops[:-1]], TILE - 2 * HALO
-    answers, tile = np.zeros((2, stops[-1] + TILE)), np.zeros((1, TILE, ROW), np.float32)
+    answers = np.zeros((2, stops[-1] + TILE))
+
+    def locate(tops: range) -> None:
+        with _borrowed_network(weights) as network:
+            for top in tops:  # the strips are read as if laid end to end
+                tile = np.zeros((1, TILE, ROW), np.float32)
+                for index in range(bisect_right(stops, top), bisect_left(firsts, top + TILE)):
+                    rows = strips[index][max(top - firsts[index], 0) : top + TILE - firsts[index]]
+                    tile[0, max(firsts[index] - top, 0) :][: len(rows)] = rows
+                for answer, piece in zip(answers, network(rows=tile), strict=True):
+                    answer[top + HALO : top + HALO + step] = piece[0, HALO:-HALO]
+
+    tops = range(0, stops[-1] - 2 * HALO, step)
+    list(mapper(locate, [tops[first : first + TILES_A_JOB] for first in range(0, len(tops), TILES_A_JOB)]))
+    return [answers[:, first:stop] for first, stop in zip(firsts, stops, strict=True)]
+
+
+@contextmanager
+def _borrowed_network(weights: Path) -> Iterator[CompiledNetwork]:
     idle = _idle_networks(weights)
     try:
         network = idle.get_nowait()
     except queue.Empty:
         network = _compile(weights)
-    for top in range(0, stops[-1] - 2 * HALO, step):  # the strips are read as if laid end to end
-        for index in range(bisect_right(stops, top), bisect_left(firsts, top + TILE)):
-            rows = strips[index][max(top - firsts[index], 0) : top + TILE - firsts[index]]
-            tile[0, max(firsts[index] - top, 0) :][: len(rows)] = rows
-        for answer, piece in zip(answers, network(rows=tile), strict=True):
-            answer[top + HALO : top + HALO + step] = piece[0, HALO:-HALO]
+    yield network
     idle.put(network)
-    return [answers[:, first:stop] for first, stop in zip(firsts, stops, strict=True)]
 
 
 @functools.cache

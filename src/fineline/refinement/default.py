@@ -2,6 +2,7 @@
 
 import heapq
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from fineline.refinement.moves import Located
 from fineline.refinement.neighbours import neighbourhoods
 from fineline.refinement.outlines import Outline
 from fineline.refinement.search import search
-from fineline.refinement.stages import map_threads
+from fineline.refinement.stages import map_threads, thread_count
 
 BATCH = 6000
 """The pixels of outline that go through the edge locator together."""
@@ -22,12 +23,13 @@ def refine_default(
 ) -> list[Shape]:
     """`shapes` moved onto the edges of `image` (H, W, 3) uint8."""
     batches = _batches(shapes, neighbourhoods(shapes))
+    threads_each = max(thread_count(threads) // max(len(batches), 1), 1)  # one huge outline is one batch
 
     def refine_batch(batch: list[list[int]]) -> list[Shape]:
         outlines = [Outline([shapes[index] for index in group]) for group in batch]
         return [
             shape
-            for outline, found in zip(outlines, _locate(image, outlines), strict=True)
+            for outline, found in zip(outlines, _locate(image, outlines, threads_each), strict=True)
             for shape in outline.assemble(fit_located(*found, outline.size, tolerance) if found else [])
         ]
 
@@ -54,7 +56,7 @@ def _batches(shapes: Sequence[Shape], groups: list[list[int]]) -> list[list[list
     return batches
 
 
-def _locate(image: np.ndarray, outlines: list[Outline]) -> list[tuple[Located, float] | None]:
+def _locate(image: np.ndarray, outlines: list[Outline], threads: int) -> list[tuple[Located, float] | None]:
     """Run the outlines' searches side by side, so that each round is one call of the network."""
     from fineline.models.edges import locate_edges
 
@@ -62,7 +64,8 @@ def _locate(image: np.ndarray, outlines: list[Outline]) -> list[tuple[Located, f
     searches = {index: search(image, outline) for index, outline in enumerate(outlines) if len(outline.nodes)}
     strips = {index: next(steps) for index, steps in searches.items()}
     while strips:
-        for index, answer in zip(list(strips), locate_edges(list(strips.values())), strict=True):
+        answers = locate_edges(list(strips.values()), mapper=partial(map_threads, threads=threads))
+        for index, answer in zip(list(strips), answers, strict=True):
             del strips[index]
             try:
                 strips[index] = searches[index].send(answer)

@@ -44,15 +44,20 @@ export function shownRings({ rings, fields }) {
   return shown;
 }
 
-/** @type {(segments: Bezier[][]) => Path2D} */
+/**
+ * Each ring is closed on its own, because Chromium's `closePath` takes as long as the whole path so far.
+ * @type {(segments: Bezier[][]) => Path2D}
+ */
 function pathOf(segments) {
-  const path = new Path2D();
+  const whole = new Path2D();
   for (const ring of segments) {
+    const path = new Path2D();
     path.moveTo(...ring[0][0]);
     for (const [, a, b, to] of ring) path.bezierCurveTo(a[0], a[1], b[0], b[1], to[0], to[1]);
     path.closePath();
+    whole.addPath(path);
   }
-  return path;
+  return whole;
 }
 
 /** @type {(points: Point[]) => Bounds} */
