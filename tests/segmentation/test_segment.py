@@ -7,7 +7,7 @@ import pytest
 import fineline as fl
 from fineline.evaluation.wires import paint, wire_coverage
 from fineline.models.tokens import points_along
-from fineline.segmentation.correction import LINE_SLACK, obey
+from fineline.segmentation.correction import LINE_SLACK, marks_the_edge, obey
 
 CUP = fl.Box(168, 16, 412, 310)
 COFFEE = fl.Click(290, 150)
@@ -37,6 +37,31 @@ def test_the_first_clicks_candidates_differ_and_all_hold_it(scene):
     assert candidates[0] == scene.segment([COFFEE])
     assert all(shape.contains([(290, 150)])[0] for shape in candidates)
     assert max(shape.area for shape in candidates) > 2 * min(shape.area for shape in candidates)
+
+
+SPOTS = {"saucer": (130, 260), "coffee": (288, 143), "rim": (288, 25), "handle": (225, 265), "spoon": (360, 290)}
+
+
+@pytest.mark.parametrize(
+    ("prompts", "wanted"),
+    [
+        ([fl.Click(*SPOTS["saucer"]), fl.Click(*SPOTS["coffee"], positive=False)], "saucer"),
+        ([fl.Click(*SPOTS["coffee"]), fl.Click(*SPOTS["saucer"], positive=False)], "coffee"),
+        ([fl.Line(*SPOTS["spoon"], 410, 90)], "spoon"),
+    ],
+)
+def test_prompts_that_leave_the_decoder_torn_give_one_smooth_thing(scene, prompts, wanted):
+    shape = scene.segment(prompts)
+    assert [name for name, spot in SPOTS.items() if shape.contains([spot])[0]] == [wanted]
+    assert sum(len(ring.control_points) for ring in shape.rings) < 120
+
+
+def test_only_a_mark_near_the_outline_is_about_the_edge():
+    square = fl.Shape.from_polygons([[(10, 10), (40, 10), (40, 40), (10, 40)]], 60, 60)
+    assert not marks_the_edge(square, [fl.Box(10, 10, 40, 40), fl.Click(25, 25), fl.Click(55, 55, False)])
+    assert not marks_the_edge(square, [fl.Box(10, 10, 40, 40)])
+    assert marks_the_edge(square, [fl.Click(25, 25), fl.Click(42, 25, False)])
+    assert marks_the_edge(square, [fl.Line(25, 25, 55, 25)])
 
 
 def test_the_result_depends_only_on_the_prompts(model, photo, scene):

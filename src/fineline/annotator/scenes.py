@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from fineline.errors import FinelineError
-from fineline.geometry import Click
+from fineline.geometry import Box
 from fineline.images import image_size, read_image
 
 if TYPE_CHECKING:
@@ -146,6 +146,6 @@ class Scenes:
 
 
 def _warmed(scene: "Scene") -> "Scene":
-    """The first prompt loads compiled code, and the user's first click should not wait for that."""
-    scene.preview([Click(scene.width / 2, scene.height / 2)])
+    """The first prompt loads compiled code, and the user's should not wait for that. A box needs every network."""
+    scene.preview([Box(scene.width / 4, scene.height / 4, 3 * scene.width / 4, 3 * scene.height / 4)])
     return scene

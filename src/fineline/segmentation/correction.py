@@ -16,6 +16,9 @@ LINE_SLACK = 2.5
 BRUSH = 1.5
 """The radius of the dab that puts a disobeyed point right."""
 
+NEAR_EDGE = 5
+"""A mark within this many pixels of the outline is about where the edge lies, and not about what belongs."""
+
 FIT_TOLERANCE = 0.4
 
 _AROUND = np.array([(x, y) for x in np.linspace(-1, 1, 5) for y in np.linspace(-1, 1, 5) if x * x + y * y <= 1])
@@ -52,6 +55,18 @@ def keep_untouched(start: Shape, found: Shape, prompts: Sequence[Prompt]) -> Sha
     return _traced(start, before, corner)
 
 
+def marks_the_edge(shape: Shape, prompts: Sequence[Prompt]) -> bool:
+    """Whether any click or line among `prompts` comes near the outline of `shape`."""
+    points = [_samples(mark, shape)[::NEAR_EDGE] for mark in prompts if not isinstance(mark, Box)]
+    inside = _inside_around(shape, np.concatenate([np.empty((0, 2)), *points]), NEAR_EDGE)
+    return bool((inside.any(1) != inside.all(1)).any())
+
+
+def _inside_around(shape: Shape, points: np.ndarray, radius: float) -> np.ndarray:
+    """Whether `shape` holds each of 13 places within `radius` of each of `points` (N, 2): (N, 13) bool."""
+    return shape.contains((points[:, None] + radius * _AROUND).reshape(-1, 2)).reshape(-1, len(_AROUND))
+
+
 def _samples(mark: Mark, shape: Shape) -> np.ndarray:
     """The centres (N, 2) of the photo's pixels under `mark`."""
     size = np.array([shape.width, shape.height])
@@ -71,8 +86,7 @@ def _disobeyed(shape: Shape, marks: Sequence[Mark]) -> list[tuple[np.ndarray, bo
     for index, mark in enumerate(marks):
         points = samples[index][inside[index] != mark.positive]
         if len(points) and not isinstance(mark, Click):
-            near = (points[:, None] + LINE_SLACK * _AROUND).reshape(-1, 2)
-            points = points[(shape.contains(near) != mark.positive).reshape(len(points), -1).all(1)]
+            points = points[(_inside_around(shape, points, LINE_SLACK) != mark.positive).all(1)]
         for later, overruling in zip(marks[index + 1 :], samples[index + 1 :], strict=True):
             if len(points) and later.positive != mark.positive:
                 points = points[~np.isin(points @ (1, 1j), overruling @ (1, 1j))]

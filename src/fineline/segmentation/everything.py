@@ -1,6 +1,6 @@
 """Every object in a view: a one-pass head proposes them, and SAM's decoder outlines each inside a small window."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -47,9 +47,9 @@ def click_grid(view: View, networks: SamNetworks, side: int) -> Iterator[Found]:
         yield from _click(view, networks, (np.array([column, row]) + 0.5) / side)
 
 
-def decode_as_published(view: View, networks: SamNetworks, prompt: Prompt) -> tuple[np.ndarray, np.ndarray]:
-    """SAM's own four masks (4, 256, 256) for one prompt, and their expected IoU."""
-    points, kinds = as_tokens([prompt], view.frame)
+def decode_as_published(view: View, networks: SamNetworks, prompts: Sequence[Prompt]) -> tuple[np.ndarray, np.ndarray]:
+    """SAM's own four masks (4, 256, 256) for `prompts`, and their expected IoU."""
+    points, kinds = as_tokens(prompts, view.frame)
     every_cell = np.arange(CELLS * CELLS)[None]
     (logits,), (scores,) = networks["windows"](
         **view.features, cells=every_cell, points=points[None], kinds=kinds[None]
@@ -59,7 +59,7 @@ def decode_as_published(view: View, networks: SamNetworks, prompt: Prompt) -> tu
 
 def _click(view: View, networks: SamNetworks, point: np.ndarray) -> Iterator[Found]:
     """The readings of a click that pass SAM's own tests. `point` is in fractions of the view."""
-    pictures, scores = decode_as_published(view, networks, Click(*point * view.frame[2:]))
+    pictures, scores = decode_as_published(view, networks, [Click(*point * view.frame[2:])])
     for reading in 1 + np.flatnonzero(scores[1:] > 0.7):
         if (stability := _stability(pictures[reading])) > 0.85:
             yield Found(pictures[reading], float(scores[reading]) * stability)

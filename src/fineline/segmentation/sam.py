@@ -13,16 +13,16 @@ from fineline.models import Network
 from fineline.models.networks import SamNetworks
 from fineline.models.tokens import CERTAIN, as_segments, as_tokens, is_ambiguous
 from fineline.refinement.curves import fit_shape
-from fineline.segmentation.correction import keep_untouched, obey
+from fineline.segmentation.correction import keep_untouched, marks_the_edge, obey
 from fineline.segmentation.detail import USUAL_SIDE, detailed_outline
 from fineline.segmentation.everything import decode_as_published, find_all
+from fineline.segmentation.readings import Readings
 from fineline.segmentation.scene import Model, Scene
 from fineline.segmentation.view import GRID, Frame, View, resample
 
 REMEMBERED_STEPS = 64
 REMEMBERED_CROPS = 3
-CORRECTED_TOLERANCE, LABEL_TOLERANCE = 0.55, 0.8
-"""For an outline that is already sub-pixel, and for one that may follow the steps of a mask."""
+CORRECTED_TOLERANCE = 0.8
 
 Key = TypeVar("Key")
 Value = TypeVar("Value")
@@ -62,6 +62,8 @@ class Step(NamedTuple):
 
     frame: Frame
     logits: np.ndarray
+    is_label: bool = False
+    """Whether it goes back to a shape that the user gave, which the prompts alone would not find again."""
 
     def seen_in(self, frame: Frame) -> np.ndarray:
         if frame == self.frame:
@@ -98,11 +100,11 @@ class SamScene(Scene):
         shape, frame = self._outline(prompts, start, candidate)
         if self.networks.files.as_published:
             return self._refine([shape], method, tolerance)[0]
-        # Once the user corrects a shape their word counts above the photo's, so its edge is not searched for again,
-        # unless the detail network has seen it only reduced.
-        seen_reduced = max(frame[2:]) > USUAL_SIDE
-        if method == "default" and (start or (len(prompts) > 1 and not seen_reduced)):
-            shape = fit_shape(shape, tolerance or (LABEL_TOLERANCE if start else CORRECTED_TOLERANCE))
+        # Once the user corrects a label, or the edge itself, their word counts above the photo's. The edge is then not
+        # searched for again, unless the detail network has seen it only reduced.
+        adjusted = len(prompts) > 1 and max(frame[2:]) <= USUAL_SIDE and marks_the_edge(shape, prompts)
+        if method == "default" and (start or adjusted):
+            shape = fit_shape(shape, tolerance or CORRECTED_TOLERANCE)
         else:
             (shape,) = self._refine([shape], method, tolerance)
         return obey(shape, prompts, smooth=method != "none")
@@ -129,7 +131,7 @@ class SamScene(Scene):
         frame = last.frame if last and stays else whole
         if last is None and isinstance(prompts[0], Box) and not self.networks.files.as_published:
             # SAM's own decoder keeps to a box better than the adapted one, which then only has to polish its answer.
-            last = Step(frame, decode_as_published(self.whole, self.networks, prompts[0])[0][0])
+            last = self._second_opinion(frame, prompts)
         step, context, score = self._decode(frame, prompts, last, rank)
 
         x, y, width, height = cv2.boundingRect((step.logits > 0).view(np.uint8))
@@ -146,6 +148,20 @@ class SamScene(Scene):
     def _decode(
         self, frame: Frame, prompts: tuple[Prompt, ...], last: Step | None, rank: int
     ) -> tuple[Step, np.ndarray, float]:
+        """The mask of this `rank` for `prompts`, with its context and score."""
+        readings, is_label = self._read(frame, prompts, last), last is not None and last.is_label
+        if is_ambiguous(prompts, last is not None):
+            order = readings.by_score()
+        elif self.networks.files.as_published or is_label or not readings.is_torn:
+            order = [0, *readings.by_score()]
+        else:
+            afresh = self._read(frame, prompts, self._second_opinion(frame, prompts))
+            readings = afresh if afresh.is_clearer_than(readings) else readings
+            order = readings.by_merit()
+        chosen = order[rank]
+        return Step(frame, readings.logits[chosen].copy(), is_label), readings.context, float(readings.scores[chosen])
+
+    def _read(self, frame: Frame, prompts: tuple[Prompt, ...], last: Step | None) -> Readings:
         points, kinds = as_tokens(prompts, frame)
         previous = last.seen_in(frame) if last else np.zeros((GRID, GRID), np.float32)
         (logits,), (scores,), (context,) = self.networks["prompts"](
@@ -156,9 +172,11 @@ class SamScene(Scene):
             previous=previous[None, None],
             has_previous=np.array([last is not None], np.float32),
         )
-        readings = (1 + np.argsort(-scores[1:], kind="stable")).tolist()
-        chosen = (readings if is_ambiguous(prompts, last is not None) else [0, *readings])[rank]
-        return Step(frame, logits[chosen].copy()), context, float(1 / (1 + np.exp(-scores[chosen])))
+        return Readings(logits, 1 / (1 + np.exp(-scores)), context)
+
+    def _second_opinion(self, frame: Frame, prompts: tuple[Prompt, ...]) -> Step:
+        """What SAM's own decoder makes of `prompts`, knowing nothing of the steps before."""
+        return Step(frame, decode_as_published(self._view(frame), self.networks, prompts)[0][0])
 
     def _may_look(self, frame: Frame) -> bool:
         """A preview does not wait for a new crop to be encoded."""
@@ -178,4 +196,4 @@ class SamScene(Scene):
         frame = self.whole.frame.around(np.array(start.bounds[:2]), np.array(start.bounds[2:]))
         scale = GRID / np.array(frame[2:])
         rings = [replace(ring, control_points=(ring.control_points - frame[:2]) * scale) for ring in start.rings]
-        return Step(frame, (2 * Shape(rings, GRID, GRID).alpha() - 1) * CERTAIN)
+        return Step(frame, (2 * Shape(rings, GRID, GRID).alpha() - 1) * CERTAIN, is_label=True)
