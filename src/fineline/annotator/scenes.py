@@ -5,6 +5,7 @@ import sys
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -113,6 +114,8 @@ class Scenes:
     def _work_ahead(self, model: "Model") -> None:
         if sys.platform == "linux":  # Elsewhere this would slow the whole process, not this thread.
             os.nice(19)
+            with suppress(OSError):  # Unlike a nice thread, an idle one gives way at once. Some sandboxes have none.
+                os.sched_setscheduler(0, os.SCHED_IDLE, os.sched_param(0))
         while True:
             self._encode_next(self._upcoming, partial(model.encode, background=True))
 
