@@ -13,7 +13,6 @@ from fineline.formats import native
 
 def draw_triangle(tab, x):
     tab.press("p")
-    # Well inside the photo, which moves if the banner about a failed save appears between two clicks.
     for point in [(x + 60, 150), (x + 100, 150), (x + 80, 260)]:
         tab.click(*point)
     tab.press("Enter")
@@ -72,9 +71,11 @@ def test_two_tabs_cannot_silently_overwrite_each_other(photos, serve, visit, cho
     first, second = visit(address), visit(address)
     draw_triangle(first, 20)
     assert len(first.shapes()) == 1
+    place = second.screen(100, 100)
     draw_triangle(second, 80)
     draw_triangle(second, 140)
     expect(second.page.locator("#trouble")).to_contain_text("Another tab")
+    assert second.screen(100, 100) == place
     assert count_on_disk(photos) == 1
 
     second.page.get_by_role("button", name=choice).click()

@@ -73,6 +73,10 @@ def test_the_result_depends_only_on_the_prompts(model, photo, scene):
     assert not scene.segment([])
 
 
+def test_negative_prompts_alone_select_nothing(scene):
+    assert not scene.segment([fl.Click(5, 5, positive=False), fl.Line(10, 10, 90, 10, positive=False)])
+
+
 def test_one_more_prompt_costs_one_step(scene, decodes):
     prompts = [fl.Click(280 + step, 140) for step in range(5)]
     scene.segment(prompts[:4])

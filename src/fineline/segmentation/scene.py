@@ -64,8 +64,10 @@ class Scene(ABC):
         if candidate not in range(CANDIDATES):
             raise InputError(f"the candidate is 0, 1 or 2, not {candidate!r}")
         prompts, start = self._checked(prompts), self._starting_shape(start)
-        if not prompts:
-            return start or Shape.empty(self.width, self.height)
+        if not start and not any(isinstance(prompt, Box) or prompt.positive for prompt in prompts):
+            return Shape.empty(self.width, self.height)
+        if start and not prompts:
+            return start
         with self._lock:
             return self._segment(prompts, start, candidate, method, tolerance)
 
