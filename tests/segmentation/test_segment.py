@@ -109,6 +109,16 @@ def test_a_later_click_overrules_an_earlier_one_and_a_near_line_changes_nothing(
     assert not obey(square, [fl.Click(20, 20), fl.Click(20, 20, False)], smooth=True).mask()[20, 20]
 
 
+@pytest.mark.parametrize("seed", range(10))
+def test_clicks_on_neighbouring_pixels_are_all_obeyed(seed):
+    random = np.random.default_rng(seed)
+    square = fl.Shape.from_polygons([[(10, 10), (30, 10), (30, 30), (10, 30)]], 50, 50)
+    pixels = random.permutation(list(np.ndindex(4, 4)))[:8] + 8
+    clicks = [fl.Click(x + 0.5, y + 0.5, bool(random.integers(2))) for x, y in pixels]
+    mask = obey(square, clicks, smooth=True).mask()
+    assert [mask[y, x] for x, y in pixels] == [click.positive for click in clicks]
+
+
 @pytest.mark.parametrize(("width", "bend"), [(3, 0), (6, 3)])
 def test_one_line_selects_a_wire(model, photo, width, bend):
     along = np.linspace(0, 1, 64)[:, None]

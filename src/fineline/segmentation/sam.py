@@ -13,6 +13,7 @@ from fineline.models import Network
 from fineline.models.networks import SamNetworks
 from fineline.models.tokens import CERTAIN, as_segments, as_tokens, is_ambiguous
 from fineline.refinement.curves import fit_shape
+from fineline.refinement.search import SMALL_AREA
 from fineline.segmentation.correction import keep_untouched, marks_the_edge, obey
 from fineline.segmentation.detail import USUAL_SIDE, detailed_outline
 from fineline.segmentation.everything import decode_as_published, find_all
@@ -23,6 +24,8 @@ from fineline.segmentation.view import GRID, Frame, View, resample
 REMEMBERED_STEPS = 64
 REMEMBERED_CROPS = 3
 CORRECTED_TOLERANCE = 0.8
+EARLY_PROMPTS = 3
+"""After more than these, the corrections so far are worth more than a second opinion that knows nothing of them."""
 
 Key = TypeVar("Key")
 Value = TypeVar("Value")
@@ -104,7 +107,7 @@ class SamScene(Scene):
         # searched for again, unless the detail network has seen it only reduced.
         adjusted = len(prompts) > 1 and max(frame[2:]) <= USUAL_SIDE and marks_the_edge(shape, prompts)
         if method == "default" and (start or adjusted):
-            shape = fit_shape(shape, tolerance or CORRECTED_TOLERANCE)
+            shape = fit_shape(shape, tolerance or CORRECTED_TOLERANCE / (2 if shape.area < SMALL_AREA else 1))
         else:
             (shape,) = self._refine([shape], method, tolerance)
         return obey(shape, prompts, smooth=method != "none")
@@ -152,7 +155,7 @@ class SamScene(Scene):
         readings, is_label = self._read(frame, prompts, last), last is not None and last.is_label
         if is_ambiguous(prompts, last is not None):
             order = readings.by_score()
-        elif self.networks.files.as_published or is_label or not readings.is_torn:
+        elif self.networks.files.as_published or is_label or len(prompts) > EARLY_PROMPTS or not readings.is_torn:
             order = [0, *readings.by_score()]
         else:
             afresh = self._read(frame, prompts, self._second_opinion(frame, prompts))
