@@ -12,7 +12,7 @@ from fineline.models.runtime import ov
 ops = ov.opset13
 
 # Winograd's transforms are limited by memory, so they pay only for many channels and many tiles.
-_LEAST_CHANNELS = 128
+_LEAST_CHANNELS = 160
 _LEAST_SIDE = 40
 _OUTSIDE = 2**29  # a gather gives zeros for an index past the end, which is the convolution's padding
 _POINTWISE = {"Add": ops.add, "Multiply": ops.multiply, "Sigmoid": ops.sigmoid}
