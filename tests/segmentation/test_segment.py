@@ -60,6 +60,7 @@ def test_only_a_mark_near_the_outline_is_about_the_edge():
     square = fl.Shape.from_polygons([[(10, 10), (40, 10), (40, 40), (10, 40)]], 60, 60)
     assert not marks_the_edge(square, [fl.Box(10, 10, 40, 40), fl.Click(25, 25), fl.Click(55, 55, False)])
     assert not marks_the_edge(square, [fl.Box(10, 10, 40, 40)])
+    assert not marks_the_edge(fl.Shape.empty(60, 60), [fl.Click(25, 25)])
     assert marks_the_edge(square, [fl.Click(25, 25), fl.Click(42, 25, False)])
     assert marks_the_edge(square, [fl.Line(25, 25, 55, 25)])
 

@@ -107,7 +107,8 @@ class SamScene(Scene):
         # searched for again, unless the detail network has seen it only reduced.
         adjusted = len(prompts) > 1 and max(frame[2:]) <= USUAL_SIDE and marks_the_edge(shape, prompts)
         if method == "default" and (start or adjusted):
-            shape = fit_shape(shape, tolerance or CORRECTED_TOLERANCE / (2 if shape.area < SMALL_AREA else 1))
+            closely = shape.area < SMALL_AREA and not start  # a close fit to a label would follow its pixels' steps
+            shape = fit_shape(shape, tolerance or CORRECTED_TOLERANCE / (2 if closely else 1))
         else:
             (shape,) = self._refine([shape], method, tolerance)
         return obey(shape, prompts, smooth=method != "none")
