@@ -105,8 +105,8 @@ class SamScene(Scene):
             return self._refine([shape], method, tolerance)[0]
         # Once the user corrects a label, or the edge itself, their word counts above the photo's. The edge is then not
         # searched for again, unless the detail network has seen it only reduced.
-        adjusted = len(prompts) > 1 and max(frame[2:]) <= USUAL_SIDE and marks_the_edge(shape, prompts)
-        if method == "default" and (start or adjusted):
+        may_adjust = len(prompts) > 1 and max(frame[2:]) <= USUAL_SIDE
+        if method == "default" and (start or (may_adjust and marks_the_edge(shape, prompts))):
             closely = shape.area < SMALL_AREA and not start  # a close fit to a label would follow its pixels' steps
             shape = fit_shape(shape, tolerance or CORRECTED_TOLERANCE / (2 if closely else 1))
         else:
@@ -133,9 +133,6 @@ class SamScene(Scene):
         points = np.concatenate([prompt.points for prompt in prompts])
         stays = last and last.frame.holds(points.min(0), points.max(0), whole) and self._may_look(last.frame)
         frame = last.frame if last and stays else whole
-        if last is None and isinstance(prompts[0], Box) and not self.networks.files.as_published:
-            # SAM's own decoder keeps to a box better than the adapted one, which then only has to polish its answer.
-            last = self._second_opinion(frame, prompts)
         step, context, score = self._decode(frame, prompts, last, rank)
 
         x, y, width, height = cv2.boundingRect((step.logits > 0).view(np.uint8))
@@ -153,13 +150,16 @@ class SamScene(Scene):
         self, frame: Frame, prompts: tuple[Prompt, ...], last: Step | None, rank: int
     ) -> tuple[Step, np.ndarray, float]:
         """The mask of this `rank` for `prompts`, with its context and score."""
-        readings, is_label = self._read(frame, prompts, last), last is not None and last.is_label
+        adapted, is_label = not self.networks.files.as_published, last is not None and last.is_label
+        # SAM's own decoder keeps to a box better than the adapted one, which then only has to polish its answer.
+        first_box = adapted and last is None and isinstance(prompts[0], Box)
+        readings = self._read(frame, prompts, self._second_opinion(frame, prompts) if first_box else last)
         if is_ambiguous(prompts, last is not None):
             order = readings.by_score()
-        elif self.networks.files.as_published or is_label or len(prompts) > EARLY_PROMPTS or not readings.is_torn:
+        elif not adapted or is_label or len(prompts) > EARLY_PROMPTS or not readings.is_torn:
             order = [0, *readings.by_score()]
         else:
-            afresh = self._read(frame, prompts, self._second_opinion(frame, prompts))
+            afresh = readings if first_box else self._read(frame, prompts, self._second_opinion(frame, prompts))
             readings = afresh if afresh.is_clearer_than(readings) else readings
             order = readings.by_merit()
         chosen = order[rank]
