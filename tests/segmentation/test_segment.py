@@ -110,6 +110,12 @@ def test_a_later_click_overrules_an_earlier_one_and_a_near_line_changes_nothing(
     assert not obey(square, [fl.Click(20, 20), fl.Click(20, 20, False)], smooth=True).mask()[20, 20]
 
 
+def test_a_later_line_overrules_a_click_under_it():
+    square = fl.Shape.from_polygons([[(10, 10), (30, 10), (30, 30), (10, 30)]], 50, 50)
+    marks = [fl.Click(20.5, 20.5), fl.Line(14.5, 20.5, 26.5, 20.5, positive=False)]
+    assert not obey(square, marks, smooth=True).mask()[20, 14:27].any()
+
+
 @pytest.mark.parametrize("seed", range(10))
 def test_clicks_on_neighbouring_pixels_are_all_obeyed(seed):
     random = np.random.default_rng(seed)

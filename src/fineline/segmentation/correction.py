@@ -33,11 +33,11 @@ def obey(shape: Shape, prompts: Sequence[Prompt], *, smooth: bool) -> Shape:
     field, corner = _coverage([shape], np.concatenate([points for points, _ in wrong]))[0]
     for points, positive in wrong:
         _dab(field, points - corner, positive)
-    for click in (mark for mark in marks if isinstance(mark, Click)):  # a dab may have covered a click beside it
-        ((x, y),) = (_samples(click, shape) - corner).astype(int).tolist()
-        if 0 <= y < field.shape[0] and 0 <= x < field.shape[1] and (field[y, x] > 0.5) != click.positive:
-            field[y, x] = click.positive
     traced = _traced(shape, field, corner)
+    if covered := _disobeyed(traced, marks):  # by the dab for a mark beside them
+        for points, positive in covered:
+            field[*(points - corner).astype(int).T[::-1]] = positive
+        traced = _traced(shape, field, corner)
     if smooth:
         fitted = fit_shape(traced, FIT_TOLERANCE)
         if not _disobeyed(fitted, marks):
